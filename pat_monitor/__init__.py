@@ -1,0 +1,1 @@
+"""On-line process monitoring: calibrations, drift correction and alarms."""

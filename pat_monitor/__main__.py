@@ -1,0 +1,4 @@
+from pat_monitor.cli import main
+
+if __name__ == "__main__":
+    main()

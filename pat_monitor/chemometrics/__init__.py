@@ -1,0 +1,1 @@
+"""Preprocessing, fitting, limits and drift correction: arrays in, arrays out."""

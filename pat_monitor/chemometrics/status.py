@@ -1,0 +1,55 @@
+"""What can be wrong with a reading, as bits of one integer.
+
+The values are stored with every result, so they never change and are never reused.
+"""
+
+from enum import IntFlag
+from functools import cache
+
+
+class Status(IntFlag):
+    OK = 0
+
+    # Unusable: the reading has no numbers.
+    EMPTY = 1 << 0
+    NOT_FINITE = 1 << 1
+    FLAT = 1 << 2
+    WRONG_LENGTH = 1 << 3
+    WRONG_AXIS = 1 << 4
+    BAD_QUALITY = 1 << 5
+    MISSING_TAG = 1 << 6
+    FROZEN = 1 << 7
+    SUSPENDED = 1 << 8
+    NO_CALIBRATION = 1 << 9
+
+    # Outlier: past an alarm limit. The numbers stand, but can't be trusted.
+    HIGH_RESIDUAL = 1 << 12
+    HIGH_LEVERAGE = 1 << 13
+    NO_NEIGHBOUR = 1 << 14
+
+    # Flagged: the numbers stand, with a caution.
+    RESIDUAL_WARNING = 1 << 16
+    LEVERAGE_WARNING = 1 << 17
+    NEIGHBOUR_WARNING = 1 << 18
+    OUT_OF_RANGE = 1 << 19
+    ESTIMATED_TAG = 1 << 20
+    UNCERTAIN_QUALITY = 1 << 21
+    CORRECTION_CAPPED = 1 << 22
+    BACKFILLED = 1 << 23
+    TIME_REPLACED = 1 << 24
+    UNCHECKED = 1 << 25  # the calibration has no limits
+
+
+# Plain integers, because IntFlag arithmetic is too slow for work done on each reading.
+UNUSABLE = (1 << 12) - 1
+OUTLIER = int(Status.HIGH_RESIDUAL | Status.HIGH_LEVERAGE | Status.NO_NEIGHBOUR)
+
+
+@cache
+def status_text(status: int) -> str:
+    """Spell a status as the `status` column does.
+
+    >>> status_text(0), status_text(Status.HIGH_RESIDUAL | Status.OUT_OF_RANGE)
+    ('ok', 'high_residual+out_of_range')
+    """
+    return "+".join(str(flag.name).lower() for flag in Status(status)) or "ok"

@@ -1,0 +1,67 @@
+"""The part of `[streams.NAME]` that says where readings and lab values come from."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from pat_monitor.config.fields import FilePath, NodeId, Seconds, Section, TimeZone
+
+
+class Tag(Section):
+    node: NodeId
+    max_age_s: Seconds | None = None
+
+
+class Gate(Section):
+    """The stream is suspended unless this tag has one of the `open_when` values."""
+
+    node: NodeId
+    open_when: tuple[bool | int | float | str, ...] = (True,)
+
+
+class Batch(Section):
+    """A batch or grade tag, stored with each result."""
+
+    node: NodeId
+    on_change: Literal["keep", "reset"] = "keep"  # what becomes of the drift correction
+    calibrations: dict[str, tuple[FilePath, ...]] = Field(default_factory=dict)  # by the tag's value
+
+
+class LabNodes(Section):
+    """`[streams.NAME.lab.opcua]`. Exactly one of the last three keys says when a sample was drawn."""
+
+    server: str | None = None  # None: the stream's
+    values: dict[str, NodeId]  # by property
+    sampled_at: NodeId | None = None
+    sample_taken: NodeId | None = None
+    timestamp_is_sampling_time: bool = False
+
+
+class Folder(Section):
+    """A watched folder of spectra or of lab exports."""
+
+    path: FilePath
+    pattern: str = "*"
+    time_zone: TimeZone | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+class Inputs(Section):
+    server: str | None = None
+    spectrum: NodeId | None = None
+    axis: NodeId | None = None
+    adi: NodeId | None = None  # an ADI stream object, in place of spectrum, axis, counter and gate
+    folder: Folder | None = None  # in place of a server
+    tags: dict[str, Tag] = Field(default_factory=dict)  # by the calibration's name for each
+    counter: NodeId | None = None
+    period_s: Seconds | None = None  # expected time between readings
+    gate: Gate | None = None
+    batch: Batch | None = None
+
+    @field_validator("tags", mode="before")
+    @classmethod
+    def _bare_node_ids(cls, tags: Any) -> Any:
+        if not isinstance(tags, dict):
+            return tags
+        return {name: {"node": tag} if isinstance(tag, str) else tag for name, tag in tags.items()}

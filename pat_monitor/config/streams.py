@@ -1,0 +1,86 @@
+"""`[streams.NAME]`: calibrations, lab correction, alarms and write-back."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pat_monitor.config.fields import FilePath, NodeId, Number, Positive, Seconds, SecondsOrZero, Section
+from pat_monitor.config.inputs import Folder, Inputs, LabNodes
+
+Mode = Literal["automatic", "approve", "shadow", "off"]
+Method = Literal["self-tuning", "bias", "slope-bias", "rls"]
+Count = Annotated[int, Field(ge=1, le=100_000, strict=True)]
+
+
+class LabFolder(Folder):
+    sample_point: str | None = None  # in an export that covers several, the one that is this stream's
+
+
+class Lab(Section):
+    mode: Mode
+    method: Method = "self-tuning"
+    forgetting: Annotated[float, Field(gt=0, le=1)] | None = None
+    second_person: bool = False
+    lag_s: Annotated[float, Field(ge=-86_400, le=86_400)] = 0.0  # the probe sees the sample this much earlier
+    window_s: Annotated[float, Field(ge=0, le=86_400)] = (
+        0.0  # average readings over this; 0 takes the nearest
+    )
+    tolerance_s: Seconds | None = None  # None: from the spacing of the readings
+    overdue_s: Seconds | None = None  # None: from the spacing of the lab values
+    opcua: LabNodes | None = None
+    folder: LabFolder | None = None
+
+    @model_validator(mode="after")
+    def _forgetting_suits_the_method(self) -> Self:
+        if self.method == "rls" and self.forgetting is None:
+            raise ValueError('method "rls" needs forgetting, such as 0.98; 1 forgets nothing')
+        if self.method == "self-tuning" and self.forgetting is not None:
+            raise ValueError('method "self-tuning" takes no forgetting; remove it, or name another method')
+        return self
+
+
+class PropertySettings(Section):
+    """Limits and caps are in the property's own unit."""
+
+    low: Number | None = None
+    high: Number | None = None
+    low_warning: Number | None = None
+    high_warning: Number | None = None
+    deadband: Annotated[float, Field(ge=0)] | None = None  # None: half the calibration's error
+    cap: Positive | None = None
+    step_cap: Positive | None = None
+    write_node: NodeId | None = None
+    valid_node: NodeId | None = None
+
+    @model_validator(mode="after")
+    def _limits_rise(self) -> Self:
+        limits = [v for v in (self.low, self.low_warning, self.high_warning, self.high) if v is not None]
+        if limits != sorted(set(limits)):
+            raise ValueError("limits must rise in the order low, low_warning, high_warning, high")
+        return self
+
+
+class Alarms(Section):
+    on_readings: Count = 5
+    off_readings: Count = 10
+    on_delay_s: SecondsOrZero = 0.0
+    off_delay_s: SecondsOrZero = 0.0
+    no_data_s: Seconds | None = None  # None: from the spacing of the readings
+    frozen_readings: Count = 5
+
+
+class Write(Section):
+    server: str | None = None  # None: the stream's
+    health_node: NodeId | None = None
+    heartbeat_node: NodeId | None = None
+    status_codes: bool = True
+    max_age_s: Seconds | None = None  # None: the no-data time
+
+
+class Stream(Inputs):
+    calibrations: tuple[FilePath, ...] = ()
+    shadow_calibrations: tuple[FilePath, ...] = ()
+    lab: Lab | None = None
+    properties: dict[str, PropertySettings] = Field(default_factory=dict)
+    alarms: Alarms = Alarms()
+    write: Write = Write()

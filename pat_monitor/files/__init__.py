@@ -1,0 +1,1 @@
+"""Tables, instrument files, calibration files and model import."""

@@ -1,0 +1,1 @@
+"""The state folder: SQLite stores and their migrations."""

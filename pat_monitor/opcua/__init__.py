@@ -1,0 +1,1 @@
+"""OPC UA: sessions, trust, the Publish loop, browsing and write-back."""

@@ -1,0 +1,1 @@
+"""HTTP: metrics, the JSON API and the live page."""

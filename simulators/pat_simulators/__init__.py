@@ -1,0 +1,1 @@
+"""A simulated plant, analyzer and lab behind a real OPC UA server."""
