@@ -1,0 +1,38 @@
+"""The options of every command that reads a table."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from pat_monitor.files.read_options import ReadOptions
+
+_OPTIONS = [
+    click.option(
+        "--time-zone",
+        metavar="ZONE",
+        help="Zone of times that state none, such as Europe/Berlin. [default: UTC]",
+    ),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 03/04/2026."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, to settle 1,234."),
+    click.option("--sheet", metavar="NAME", help="The sheet to read in a workbook."),
+    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252."),
+    click.option("--spectra-in", type=click.Choice(["rows", "columns"]), help="Which way the spectra run."),
+    click.option("--id-column", metavar="NAME", help="The column of sample ids."),
+    click.option("--time-column", metavar="NAME", help="The column of times."),
+]
+
+
+def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the reading options to a command, which gets them as `options: ReadOptions`."""
+
+    @functools.wraps(command)
+    def with_options(*arguments: Any, **values: Any) -> Any:
+        options = ReadOptions(**{field.name: values.pop(field.name) for field in fields(ReadOptions)})
+        return command(*arguments, options=options, **values)
+
+    for option in reversed(_OPTIONS):
+        option(with_options)
+    return with_options

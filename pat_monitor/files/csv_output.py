@@ -1,0 +1,106 @@
+"""CSV as every command writes it: full precision, and safe to open in a spreadsheet."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.status import status_text
+
+# Numbers (a 2-D array fills several columns), `time_column(...)`, or text.
+Column = NDArray[Any] | Sequence[str]
+Columns = Sequence[tuple[str | Sequence[str], Column]]
+
+_NEEDS_CARE = re.compile(r'^\s*[=+\-@]|[",;\t\r\n]')
+_FORMULA = re.compile(r"\s*(?![+-]?[\d.]+(e[+-]?\d+)?\Z)[=+\-@]")
+
+
+def time_column(times_us: Ints) -> NDArray[np.datetime64]:
+    return np.asarray(times_us, np.int64).view("datetime64[us]")
+
+
+class CsvWriter:
+    """Writes blocks of rows as UTF-8. The header is that of the first block."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._started = False
+
+    def write(self, columns: Columns) -> None:
+        if not self._started:
+            names = [name for key, _ in columns for name in ([key] if isinstance(key, str) else key)]
+            self._file.write(b",".join(_text_cells(names)) + b"\n")
+            self._started = True
+        if len(columns[0][1]):
+            rows = zip(*(_cells(column) for _, column in columns), strict=True)
+            self._file.write(b"\n".join(map(b",".join, rows)) + b"\n")
+
+
+def _cells(column: Column) -> list[bytes]:
+    if not isinstance(column, np.ndarray) or column.dtype.kind in "UO":
+        return _text_cells(list(column))
+    if column.dtype.kind == "M":
+        # Always six decimals, because a spelling that changes down a column trips up readers.
+        times: list[bytes] = np.datetime_as_string(column, timezone="UTC").astype("S").tolist()
+        return times
+    # orjson spells the shortest digits that read back exactly, many times faster than `repr`.
+    numbers = orjson.dumps(np.ascontiguousarray(column), option=orjson.OPT_SERIALIZE_NUMPY)
+    numbers = numbers.replace(b"null", b"")
+    return numbers[1:-1].split(b",") if column.ndim == 1 else numbers[2:-2].split(b"],[")
+
+
+def _text_cells(texts: Sequence[str]) -> list[bytes]:
+    spelled = {text: _text_cell(text).encode(errors="replace") for text in set(texts)}
+    return [spelled[text] for text in texts]
+
+
+def _text_cell(text: str) -> str:
+    if not _NEEDS_CARE.search(text):
+        return text
+    if _FORMULA.match(text):
+        text = f"'{text}"  # or a spreadsheet would run it
+    return '"' + text.replace('"', '""') + '"'
+
+
+@dataclass(frozen=True, kw_only=True)
+class PropertyColumns:
+    name: str
+    value: Floats
+    low: Floats
+    high: Floats
+    frozen: Floats | None = None  # with drift correction
+
+
+def result_columns(
+    *,
+    times_us: Ints | None = None,
+    ids: Sequence[str] | None = None,
+    properties: Sequence[PropertyColumns],
+    q: Floats | None = None,
+    q_limit: Floats | float | None = None,
+    t2: Floats | None = None,
+    t2_limit: Floats | float | None = None,
+    leverage: Floats | None = None,
+    status: Ints,
+    extra: Mapping[str, Column] | None = None,
+) -> Columns:
+    """Lay out results for `CsvWriter`. A diagnostic or limit that is None gets empty cells."""
+    columns: list[tuple[str, Column]] = []
+    if times_us is not None:
+        columns.append(("timestamp", time_column(times_us)))
+    if ids is not None:
+        columns.append(("sample_id", ids))
+    for one in properties:
+        columns += [(one.name, one.value), (f"{one.name}_low", one.low), (f"{one.name}_high", one.high)]
+        if one.frozen is not None:
+            columns.append((f"{one.name}_frozen", one.frozen))
+    diagnostics = {"q": q, "q_limit": q_limit, "t2": t2, "t2_limit": t2_limit, "leverage": leverage}
+    for name, values in diagnostics.items():
+        columns.append((name, np.full(len(status), np.nan if values is None else values, np.float64)))
+    columns.append(("status", [status_text(bits) for bits in status.tolist()]))
+    return [*columns, *(extra or {}).items()]

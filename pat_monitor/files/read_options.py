@@ -1,0 +1,19 @@
+"""What a user can state about a file that the file leaves open."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    time_zone: str | None = None  # of times that state none; None: UTC
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None  # of a workbook
+    encoding: str | None = None
+    spectra_in: Literal["rows", "columns"] | None = None
+    id_column: str | None = None
+    time_column: str | None = None
+
+
+DEFAULTS = ReadOptions()
