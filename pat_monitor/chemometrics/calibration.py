@@ -1,0 +1,179 @@
+"""The finished calibration: what every method's fit returns and what the daemon runs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import field
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.model import Model
+from pat_monitor.chemometrics.recipe import Recipe
+from pat_monitor.chemometrics.records import (
+    Finite,
+    Name,
+    NotNegative,
+    Positive,
+    Vector,
+    fingerprint,
+    record,
+    require_shape,
+)
+from pat_monitor.chemometrics.samples import Samples
+from pat_monitor.chemometrics.scores import Scores
+from pat_monitor.chemometrics.steps import Grid, Step, build_steps
+from pat_monitor.chemometrics.summary import Summary
+
+if TYPE_CHECKING:
+    from pat_monitor.chemometrics.scorer import Scorer
+
+
+@record
+class Property:
+    """Something that a calibration predicts. An unknown range is infinite."""
+
+    name: Name
+    unit: str | None = None
+    low: float = -math.inf
+    high: float = math.inf
+    error: NotNegative | None = None  # the root mean square error of cross-validation
+    dof: Positive | None = None  # residual degrees of freedom
+    interval: NotNegative | None = None  # the 95% interval is +- this * sqrt(1 + leverage)
+
+    def __post_init__(self) -> None:
+        if not self.low <= self.high:
+            raise ValueError(f"{self.name}: low must not be above high")
+
+
+@record
+class Limit:
+    warning: Positive
+    alarm: Positive
+
+    def __post_init__(self) -> None:
+        if self.warning > self.alarm:
+            raise ValueError("the warning limit must not be above the alarm limit")
+
+
+@record
+class Typical:
+    """The mean and standard deviation of a diagnostic's natural logarithm, on normal readings."""
+
+    mean: Finite
+    sd: NotNegative
+
+
+@record
+class Envelope:
+    """The raw calibration spectra, at each point of the axis."""
+
+    low: Vector
+    mean: Vector
+    high: Vector
+
+
+@record
+class TagEstimate:
+    """A missing tag is intercept + weights @ tags. That adds `interval` to each property's, in quadrature."""
+
+    intercept: Finite
+    weights: Vector  # one for each tag; its own is ignored
+    interval: Vector
+
+
+@record
+class Calibration:
+    """Takes a spectrum, tags or both, and gives predictions with their diagnostics."""
+
+    method: Name
+    axis: Vector | None = None
+    tags: tuple[Name, ...] = ()
+    steps: Annotated[tuple[Step, ...], Field(max_length=50)] = ()
+    model: Model
+    properties: tuple[Property, ...] = ()
+    limits: dict[str, Limit] = field(default_factory=dict)
+    typical: dict[str, Typical] = field(default_factory=dict)
+    tag_estimates: dict[str, TagEstimate] = field(default_factory=dict)
+    envelope: Envelope | None = None
+    recipe: Recipe | None = None  # None if it can't be refitted, as after an import
+    summary: Summary | None = None
+    samples: Samples | None = None
+
+    def __post_init__(self) -> None:
+        points = 0 if self.axis is None else len(self.axis)
+        if self.axis is None and (self.steps or self.envelope or not self.tags):
+            raise ValueError("a calibration without an axis needs tags, and has no steps or envelope")
+        if self.axis is not None and not 0 < len(np.unique(self.axis)) == points:
+            raise ValueError("the axis must have values, and none twice")
+        for label, names in (("tags", self.tags), ("properties", [p.name for p in self.properties])):
+            if len(set(names)) < len(names):
+                raise ValueError(f"two {label} have the same name")
+        require_shape("model.centre", self.model.centre, len(self.grid) + len(self.tags))
+        require_shape("model.intercept", self.model.intercept, len(self.properties))
+        if unknown := {*self.limits, *self.typical} - set(self.model.diagnostics):
+            raise ValueError(f"there are limits for {', '.join(sorted(unknown))}, which the model can't give")
+        if self.envelope:
+            for name in ("low", "mean", "high"):
+                require_shape(f"envelope.{name}", getattr(self.envelope, name), points)
+        for tag, estimate in self.tag_estimates.items():
+            if tag not in self.tags:
+                raise ValueError(f"there is an estimate for {tag!r}, which is not one of the tags")
+            require_shape("an estimate's weights", estimate.weights, len(self.tags))
+            require_shape("an estimate's interval", estimate.interval, len(self.properties))
+
+    def __repr__(self) -> str:
+        names = ", ".join(p.name for p in self.properties) or "monitoring"
+        return f"<Calibration {self.id}: {self.method} for {names}, {self.components} components>"
+
+    @cached_property
+    def id(self) -> str:
+        """A short hash of everything that affects results."""
+        inputs = (self.axis, self.tags, self.steps, self.tag_estimates)
+        return fingerprint((*inputs, self.model, self.properties, self.limits))
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The axis of the preprocessed spectrum; empty if there is none."""
+        return Grid(np.empty(0)) if self.axis is None else build_steps(self.steps, Grid(self.axis))[1]
+
+    @property
+    def components(self) -> int:
+        """The number of columns of `Scores.latent`."""
+        return self.model.components
+
+    def bind(
+        self, *, axis: Floats | None, points: int | None, tags: Sequence[str] = (), resample: bool = False
+    ) -> "Scorer":
+        """Match a source's axis and tag names to this calibration's, or raise InputError.
+
+        With no `axis` to read, `points` must be the calibration's length. `resample` allows another grid.
+        """
+        from pat_monitor.chemometrics.scorer import Scorer
+
+        return Scorer(self, axis=axis, points=points, tags=tags, resample=resample)
+
+    def predict(
+        self,
+        spectra: ArrayLike | None = None,
+        *,
+        axis: ArrayLike | None = None,
+        tags: dict[str, ArrayLike] | None = None,
+    ) -> Scores:
+        """Score one spectrum or a block of them, and tags by name. One reading gives one row."""
+        block = None if spectra is None else np.atleast_2d(spectra)
+        values = None if not tags else np.column_stack([np.asarray(v, np.float64) for v in tags.values()])
+        points = None if block is None else block.shape[1]
+        source = None if axis is None else np.asarray(axis, np.float64)
+        key = (points, None if source is None else source.tobytes(), tuple(tags or ()))
+        if (scorer := self._last_bound.get(key)) is None:
+            self._last_bound.clear()
+            scorer = self._last_bound[key] = self.bind(axis=source, points=points, tags=key[2])
+        return scorer.score(block, values)
+
+    @cached_property
+    def _last_bound(self) -> dict[object, "Scorer"]:
+        return {}

@@ -1,0 +1,162 @@
+"""The one linear form that every method is fitted into, and the arithmetic that scores it."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.records import Index, Matrix, NotNegative, Vector, record, require_shape
+
+# The columns of `Kernel.measure`'s table. The predictions follow them.
+DIAGNOSTICS = ("q", "t2", "leverage", "neighbour")
+Q, T2, LEVERAGE, NEIGHBOUR, PREDICTIONS = range(5)
+
+
+@record
+class Product:
+    """A polynomial term: the product of these variables, before centring, less `centre`."""
+
+    variables: Annotated[tuple[Index, ...], Field(min_length=2, max_length=20)]
+    centre: Annotated[float, Field(allow_inf_nan=False)] = 0.0
+
+
+@record
+class Model:
+    """The variables are the preprocessed spectrum, then the tags.
+
+    inputs = (variables - centre) / scale; terms = inputs, then the products;
+    predictions = terms @ coefficients + intercept; scores = terms @ rotation;
+    t2 = sum(scores ** 2); leverage = leverage_offset + sum(leverage_weights * scores ** 2);
+    q = sum((inputs - scores @ loadings) ** 2), with inputs @ residual_rotation as the scores if that is given;
+    neighbour = the least sum((scores - row) ** 2) over the rows of neighbours.
+    """
+
+    centre: Vector
+    scale: Vector | None = None
+    products: tuple[Product, ...] = ()
+    coefficients: Matrix  # (terms, properties)
+    intercept: Vector
+    rotation: Matrix | None = None  # (terms, components)
+    leverage_offset: NotNegative = 0.0
+    leverage_weights: Vector | None = None
+    loadings: Matrix | None = None  # (components, variables)
+    residual_rotation: Matrix | None = None  # (variables, components of the residual check)
+    neighbours: Matrix | None = None  # (samples, components)
+
+    def __post_init__(self) -> None:
+        variables, components = len(self.centre), self.components
+        terms = variables + len(self.products)
+        checked = components if self.residual_rotation is None else self.residual_rotation.shape[1]
+        require_shape("scale", self.scale, variables)
+        require_shape("coefficients", self.coefficients, terms, len(self.intercept))
+        require_shape("rotation", self.rotation, terms, components)
+        require_shape("leverage_weights", self.leverage_weights, components)
+        require_shape("loadings", self.loadings, checked, variables)
+        require_shape("residual_rotation", self.residual_rotation, variables, checked)
+        if self.neighbours is not None:
+            require_shape("neighbours", self.neighbours, max(len(self.neighbours), 1), components)
+        if self.scale is not None and (self.scale <= 0).any():
+            raise ValueError("scale must be positive")
+        if self.leverage_weights is not None and (self.leverage_weights < 0).any():
+            raise ValueError("leverage_weights can't be negative")
+        if any(max(product.variables) >= variables for product in self.products):
+            raise ValueError(f"a product names a variable past the last, {variables - 1}")
+
+    @property
+    def components(self) -> int:
+        return 0 if self.rotation is None else int(self.rotation.shape[1])
+
+    @property
+    def diagnostics(self) -> tuple[str, ...]:
+        """The diagnostics that this model can give."""
+        parts = (self.loadings, self.rotation, self.leverage_weights, self.neighbours)
+        return tuple(name for name, part in zip(DIAGNOSTICS, parts, strict=True) if part is not None)
+
+    def kernel(self) -> "Kernel":
+        components, properties = self.components, len(self.intercept)
+        blocks = [] if self.rotation is None else [self.rotation]
+        if self.residual_rotation is not None:
+            blocks.append(np.pad(self.residual_rotation, ((0, len(self.products)), (0, 0))))
+        from_squares = np.zeros((components, PREDICTIONS + properties))
+        from_squares[:, T2] = 1
+        from_squares[:, NEIGHBOUR] = self.neighbours is not None
+        if self.leverage_weights is not None:
+            from_squares[:, LEVERAGE] = self.leverage_weights
+        return Kernel(
+            products=tuple(product.variables for product in self.products),
+            components=components,
+            checked=slice(0, components)
+            if self.residual_rotation is None
+            else slice(components, -properties or None),
+            centre=self.centre[None],
+            inverse_scale=None if self.scale is None else 1 / self.scale[None],
+            product_centre=np.array([[product.centre for product in self.products]]),
+            projection=np.ascontiguousarray(np.hstack([*blocks, self.coefficients]).T),
+            from_squares=from_squares,
+            constants=np.r_[0, 0, self.leverage_offset, 0, self.intercept][None],
+            loadings=self.loadings,
+            towards=None if self.neighbours is None else np.ascontiguousarray(-2 * self.neighbours.T),
+            lengths=None if self.neighbours is None else (self.neighbours**2).sum(axis=1)[None],
+        )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Kernel:
+    """A model laid out for few numpy calls. Every array may have a leading axis, one entry a model."""
+
+    products: tuple[tuple[int, ...], ...]
+    components: int
+    checked: slice  # the columns of the projection that the loadings belong to
+    centre: Floats
+    inverse_scale: Floats | None
+    product_centre: Floats
+    projection: Floats  # (scores and predictions, terms)
+    from_squares: Floats  # from squared scores to the table
+    constants: Floats
+    loadings: Floats | None
+    towards: Floats | None
+    lengths: Floats | None
+
+    def terms(self, variables: Floats) -> tuple[Floats, Floats]:
+        """Return the inputs, and the inputs followed by the products."""
+        inputs = variables - self.centre
+        if self.inverse_scale is not None:
+            inputs *= self.inverse_scale
+        if not self.products:
+            return inputs, inputs
+        products = multiply_out(variables, self.products) - self.product_centre
+        return inputs, np.concatenate([inputs, products], axis=-1)
+
+    def residuals(self, inputs: Floats, projected: Floats) -> Floats:
+        assert self.loadings is not None
+        explained: Floats = projected[..., self.checked] @ self.loadings
+        return np.subtract(inputs, explained, out=explained)
+
+    def measure(self, variables: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the inputs, the scores and the table of diagnostics and predictions for (..., rows, variables)."""
+        inputs, terms = self.terms(variables)
+        projected = terms @ self.projection.mT
+        scores = projected[..., : self.components]
+        table = (scores * scores) @ self.from_squares
+        table += self.constants
+        if properties := table.shape[-1] - PREDICTIONS:
+            table[..., PREDICTIONS:] += projected[..., -properties:]
+        if self.loadings is not None:
+            residuals = self.residuals(inputs, projected)
+            np.vecdot(residuals, residuals, out=table[..., Q])
+        if self.towards is not None:
+            distances = scores @ self.towards
+            distances += self.lengths
+            nearest = table[..., NEIGHBOUR]
+            np.abs(nearest + np.minimum.reduce(distances, axis=-1), out=nearest)  # rounding can pass zero
+        return inputs, scores, table
+
+
+def multiply_out(variables: Floats, products: tuple[tuple[int, ...], ...]) -> Floats:
+    """Return one column for each product of variables."""
+    columns = np.empty((*variables.shape[:-1], len(products)))
+    for column, factors in enumerate(products):
+        columns[..., column] = variables.take(factors, axis=-1).prod(axis=-1)
+    return columns

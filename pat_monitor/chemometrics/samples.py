@@ -1,0 +1,84 @@
+"""The samples that a calibration is fitted on."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pat_monitor.chemometrics.arrays import Ints
+from pat_monitor.chemometrics.records import Block, Name, Series, Vector, record, require_shape
+
+_ROWWISE = ("spectra", "tag_values", "references", "weights", "ids", "groups")
+
+
+@record
+class Samples:
+    """Raw inputs and lab values, one sample a row. A missing value is NaN."""
+
+    axis: Vector | None = None
+    spectra: Block | None = None  # (samples, points)
+    tags: tuple[Name, ...] = ()
+    tag_values: Block | None = None  # (samples, tags)
+    targets: tuple[Name, ...] = ()
+    references: Block | None = None  # (samples, targets)
+    ids: tuple[str, ...] | None = None
+    groups: tuple[str, ...] | None = None  # samples of one group stay together in cross-validation
+    weights: Series | None = None
+
+    def __post_init__(self) -> None:
+        if self.spectra is None and self.tag_values is None:
+            raise ValueError("samples need spectra, tag values or both")
+        for label, names, values in (
+            ("spectra", () if self.axis is None else self.axis.tolist(), self.spectra),
+            ("tag_values", self.tags, self.tag_values),
+            ("references", self.targets, self.references),
+        ):
+            if (values is None) != (not names):
+                raise ValueError(f"{label} and the axis or names of their columns must be given together")
+            if len(set(names)) < len(names):
+                raise ValueError(f"two columns of {label} have the same name or axis value")
+            require_shape(label, values, len(self), len(names))
+        for label in ("weights", "ids", "groups"):
+            if (column := getattr(self, label)) is not None and len(column) != len(self):
+                raise ValueError(f"there are {len(column)} {label} for {len(self)} samples")
+
+    def __len__(self) -> int:
+        inputs = self.tag_values if self.spectra is None else self.spectra
+        assert inputs is not None
+        return len(inputs)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What to call each sample: its id, or its row counted from 1."""
+        return self.ids or tuple(str(row + 1) for row in range(len(self)))
+
+    def take(self, rows: Ints) -> "Samples":
+        """Return these rows, which keep their labels."""
+        picked: dict[str, Any] = {}
+        for name in _ROWWISE:
+            column = self.labels if name == "ids" else getattr(self, name)
+            if column is not None:
+                picked[name] = column[rows] if isinstance(column, np.ndarray) else [column[i] for i in rows]
+        return replace(self, **picked)
+
+    def extend(self, more: "Samples") -> "Samples":
+        """Return these samples followed by `more`, which must have the same columns."""
+        same_axis = np.array_equal(*(() if part.axis is None else part.axis for part in (self, more)))
+        if not same_axis or (self.tags, self.targets) != (more.tags, more.targets):
+            raise ValueError("the added samples must have the same axis, tags and targets")
+        both = (self, more)
+        joined: dict[str, Any] = {
+            name: np.vstack([getattr(part, name) for part in both])
+            for name in ("spectra", "tag_values", "references")
+            if getattr(self, name) is not None
+        }
+        added = more.ids or tuple(f"added {label}" for label in more.labels)
+        joined["ids"] = self.labels + added
+        if self.groups or more.groups:
+            joined["groups"] = (self.groups or self.labels) + (more.groups or added)
+        if self.weights is not None or more.weights is not None:
+            typical = np.median(np.concatenate([part.weights for part in both if part.weights is not None]))
+            joined["weights"] = np.concatenate(
+                [np.full(len(part), typical) if part.weights is None else part.weights for part in both]
+            )
+        return replace(self, **joined)

@@ -1,0 +1,260 @@
+"""Scoring blocks of readings. The cost of a call is mostly the count of numpy calls, so they are few."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, fields
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.explanation import Explanation, explain
+from pat_monitor.chemometrics.matching import match_axis, match_tags
+from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, NEIGHBOUR, PREDICTIONS, T2, Kernel, Q
+from pat_monitor.chemometrics.records import fingerprint
+from pat_monitor.chemometrics.scores import Scores
+from pat_monitor.chemometrics.status import Status
+from pat_monitor.chemometrics.steps import Grid, Keep, Resample, Step, Transform, build_steps
+from pat_monitor.errors import InputError
+
+# Fewer points than this, as on a filter photometer, can be equal by chance.
+_FEWEST_FLAT = 5
+
+_WARNING_AND_ALARM = (
+    (Status.RESIDUAL_WARNING, Status.HIGH_RESIDUAL),
+    (Status.LEVERAGE_WARNING, Status.HIGH_LEVERAGE),
+    (Status.LEVERAGE_WARNING, Status.HIGH_LEVERAGE),
+    (Status.NEIGHBOUR_WARNING, Status.NO_NEIGHBOUR),
+)
+
+
+@cache
+def _status_tables(properties: int, checked: bool) -> tuple[Floats, Ints, Ints]:
+    """Return what turns a table into statuses: the signed columns to compare, their codes, and each sum's status."""
+    identity = np.eye(PREDICTIONS + properties)
+    predictions = identity[:, PREDICTIONS:]
+    compared = np.hstack([np.repeat(identity[:, :PREDICTIONS], 2, axis=1), predictions, -predictions])
+    codes = np.r_[1 << np.arange(8), np.full(2 * properties, 256)]
+    sums = np.arange(256 * (properties + 1))
+    statuses = (sums >= 256) * int(Status.OUT_OF_RANGE) | (0 if checked else int(Status.UNCHECKED))
+    for column, (warning, alarm) in enumerate(_WARNING_AND_ALARM):
+        statuses |= (sums >> 2 * column & 1) * int(warning) | (sums >> 2 * column + 1 & 1) * int(alarm)
+    for warning, alarm in _WARNING_AND_ALARM:
+        statuses[statuses & int(alarm) > 0] &= ~int(warning)  # an alarm replaces its warning
+    return compared, codes, statuses
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Judge:
+    """A calibration's limits and intervals. Like a `Kernel`'s, its arrays may have a leading axis."""
+
+    checked: bool
+    thresholds: Floats
+    intervals: Floats
+
+    def judge(self, table: Floats) -> tuple[Floats, Ints]:
+        """Return the half widths and statuses for a table from `Kernel.measure`."""
+        compared, codes, statuses = _status_tables(self.intervals.shape[-1], self.checked)
+        half_widths = np.sqrt(table[..., LEVERAGE, None] + 1.0) * self.intervals
+        return half_widths, statuses.take((table @ compared > self.thresholds).dot(codes))
+
+
+class Scorer:
+    """A calibration bound to one source's axis and tags. Make one with `Calibration.bind`."""
+
+    def __init__(
+        self,
+        calibration: Calibration,
+        *,
+        axis: Floats | None,
+        points: int | None,
+        tags: Sequence[str],
+        resample: bool,
+    ) -> None:
+        self.calibration = calibration
+        self._tags = match_tags(tags, calibration.tags) if calibration.tags else None
+        self._tag_count = len(tags)
+        self._points: int | None = None
+        self._used: Ints | slice = slice(None)
+        self._steps: tuple[Step, ...] = ()
+        self._transforms: list[Transform] = []
+        self._flat_stride = 0
+        if calibration.axis is not None:
+            self._bind_spectrum(calibration.axis, axis, points, resample)
+
+        self.kernel: Kernel = calibration.model.kernel()
+        limits, properties = calibration.limits, calibration.properties
+        pairs = [
+            (limits[k].warning, limits[k].alarm) if k in limits else (np.inf, np.inf) for k in DIAGNOSTICS
+        ]
+        self.judge = Judge(
+            checked=bool(limits),
+            thresholds=np.r_[np.ravel(pairs), [p.high for p in properties], [-p.low for p in properties]][
+                None
+            ],
+            intervals=np.array([[np.nan if p.interval is None else p.interval for p in properties]]),
+        )
+        self._gives = tuple(name in calibration.model.diagnostics for name in DIAGNOSTICS)
+
+    def _bind_spectrum(self, own: Floats, axis: Floats | None, points: int | None, resample: bool) -> None:
+        if axis is None and points is None:
+            raise InputError(f"the calibration needs a spectrum of {len(own)} points, but there is none.")
+        if axis is None and points != len(own):
+            raise InputError(
+                f"the spectra have {points} points, but the calibration needs {len(own)}. "
+                "Give their axis, so that points can be matched by value, or recalibrate."
+            )
+        source = own if axis is None else np.asarray(axis, np.float64)
+        if points is not None and points != len(source):
+            raise InputError(f"the spectra have {points} points, but their axis has {len(source)}.")
+        self._points = len(source)
+
+        # Points that leading steps drop are not needed: they may be absent, or NaN.
+        steps, grid = self.calibration.steps, Grid(own)
+        while steps and isinstance(steps[0], Keep):
+            steps, grid = steps[1:], steps[0].build(grid)[1]
+        if steps and isinstance(steps[0], Resample) and not grid.cuts:
+            steps, grid, resample = steps[1:], Grid(steps[0].axis), True
+            whole = grid.axis
+        else:
+            whole = own
+        try:
+            used = match_axis(source, grid.axis, whole)
+            self._transforms = build_steps(steps, grid)[0]
+        except InputError:
+            if not resample or not np.isfinite(source).all() or len(np.unique(source)) < max(len(source), 2):
+                raise
+            used = np.arange(len(source))
+            try:
+                onto_grid = Resample(axis=grid.axis).build(Grid(source))[0]
+            except ValueError as error:
+                raise InputError(f"the calibration {error}. Export the full range, or recalibrate.") from None
+            self._transforms = [onto_grid, *build_steps(steps, grid)[0]]
+        self._used = slice(used[0], used[-1] + 1) if (np.diff(used) == 1).all() else used
+        self._flat_stride = len(used) // 2 if len(used) >= _FEWEST_FLAT else 0
+        self._steps = (Resample(axis=source[used]), Resample(axis=grid.axis), *steps)
+        self._layout = (used, grid.cuts)
+
+    @cached_property
+    def shape_key(self) -> Hashable:
+        """Equal for scorers that `stack` can join: the same preprocessing, and arrays of the same shapes."""
+        values = [getattr(part, f.name) for part in (self.kernel, self.judge) for f in fields(part)]
+        shapes = tuple(value.shape if isinstance(value, np.ndarray) else repr(value) for value in values)
+        spectrum = None if self._points is None else (self._points, self._layout, self._steps)
+        return fingerprint((spectrum, self._tags, self._tag_count)), self._gives, shapes
+
+    @np.errstate(all="ignore")
+    def score(self, spectra: NDArray[Any] | None, tags: Floats | None = None) -> Scores:
+        """Score (readings, points) and (readings, tags). A bad value gives a status, never an exception."""
+        raw, values = self.select(spectra, tags)
+        estimated = None
+        if values is not None and self.calibration.tag_estimates and not math.isfinite(values.sum()):
+            estimated = self._estimate_missing(values)
+        inputs, latent, table = self.kernel.measure(self.variables(raw, values))
+        half_widths, status = self.judge.judge(table)
+        if estimated is not None:
+            rows, added = estimated
+            half_widths[rows] = np.hypot(half_widths[rows], added)
+            status[rows] |= int(Status.ESTIMATED_TAG)
+        return self.conclude(raw, values, inputs, latent, table, half_widths, status)
+
+    @np.errstate(all="ignore")
+    def explain(self, spectrum: NDArray[Any] | None, tags: Floats | None = None) -> Explanation:
+        """Say which wavelengths and tags make up one reading's Q and T2."""
+        raw, values = self.select(
+            *(None if part is None else np.atleast_2d(part) for part in (spectrum, tags))
+        )
+        if values is not None:
+            self._estimate_missing(values)
+        return explain(self.calibration, self.kernel, self.variables(raw, values)[0])
+
+    def select(
+        self, spectra: NDArray[Any] | None, tags: Floats | None
+    ) -> tuple[Floats | None, Floats | None]:
+        """Return the points and the tags that the calibration uses, in its order."""
+        raw = values = None
+        if self._points is not None:
+            if spectra is None or spectra.shape[1:] != (self._points,):
+                raise InputError(f"spectra must be a block of rows with {self._points} points each.")
+            raw = np.ascontiguousarray(spectra[:, self._used], np.float64)
+        if self._tags is not None:
+            if (
+                tags is None
+                or tags.shape[1:] != (self._tag_count,)
+                or (raw is not None and len(raw) != len(tags))
+            ):
+                raise InputError(
+                    f"tags must be a block with a row of {self._tag_count} values for each reading."
+                )
+            values = np.asarray(tags.take(self._tags, axis=1), np.float64)
+        return raw, values
+
+    def variables(self, raw: Floats | None, values: Floats | None) -> Floats:
+        """Return the preprocessed spectra, followed by the tags."""
+        if raw is None:
+            assert values is not None
+            return values
+        for transform in self._transforms:
+            raw = transform(raw)
+        return raw if values is None else np.hstack([raw, values])
+
+    def _estimate_missing(self, values: Floats) -> tuple[Ints, Floats]:
+        """Fill in rows that lack one tag. Return those rows, and what that adds to their intervals."""
+        missing = ~np.isfinite(values)
+        missing &= missing.sum(axis=1, keepdims=True) == 1
+        added = np.zeros((len(values), len(self.calibration.properties)))
+        for column in np.flatnonzero(missing.any(axis=0)):
+            rows = missing[:, column]
+            if estimate := self.calibration.tag_estimates.get(self.calibration.tags[column]):
+                values[rows, column] = 0.0
+                values[rows, column] = values[rows] @ estimate.weights + estimate.intercept
+                added[rows] = estimate.interval
+            else:
+                missing[:, column] = False
+        filled = np.flatnonzero(missing.any(axis=1))
+        return filled, added[filled]
+
+    def conclude(
+        self,
+        raw: Floats | None,
+        values: Floats | None,
+        inputs: Floats,
+        latent: Floats,
+        table: Floats,
+        half_widths: Floats,
+        status: Ints,
+    ) -> Scores:
+        """Blank the unusable rows, and name the table's columns."""
+        # NaN and infinity reach the table by themselves, and a flat row has two equal points.
+        # So healthy blocks need no pass over the spectra.
+        stride = self._flat_stride
+        maybe_flat = raw is not None and stride and np.count_nonzero(raw[:, 0] == raw[:, stride])
+        if maybe_flat or not math.isfinite(np.add.reduce(table, axis=None)):
+            reasons = np.zeros(len(table), np.int64)
+            if raw is not None:
+                finite = np.isfinite(raw).all(axis=1)
+                reasons[~finite] = Status.NOT_FINITE
+                if stride:
+                    reasons[finite & (raw == raw[:, :1]).all(axis=1)] = Status.FLAT
+            if values is not None:
+                reasons[~np.isfinite(values).all(axis=1)] |= int(Status.MISSING_TAG)
+            reasons[(reasons == 0) & ~np.isfinite(table).all(axis=1)] = Status.NOT_FINITE
+            unusable = reasons != 0
+            status[unusable] = reasons[unusable]
+            for numbers in (inputs, latent, table, half_widths):
+                numbers[unusable] = np.nan
+        q, t2, leverage, neighbour = self._gives
+        return Scores(
+            predictions=table[:, PREDICTIONS:],
+            half_widths=half_widths,
+            q=table[:, Q] if q else None,
+            t2=table[:, T2] if t2 else None,
+            leverage=table[:, LEVERAGE] if leverage else None,
+            neighbour=table[:, NEIGHBOUR] if neighbour else None,
+            latent=latent,
+            inputs=inputs,
+            status=status,
+        )

@@ -1,0 +1,100 @@
+"""What was learned while fitting. None of it affects a prediction; NaN or None means not defined."""
+
+from dataclasses import field
+
+from pat_monitor.chemometrics.records import Block, Series, record
+
+
+@record
+class Accuracy:
+    """Predictions against reference values."""
+
+    samples: int
+    rmse: float
+    bias: float  # the mean of prediction less reference
+    sep: float | None = None  # the standard deviation of the errors about the bias
+    r2: float | None = None
+    slope: float | None = None  # of reference on prediction
+
+
+@record
+class Coefficient:
+    term: str
+    value: float
+    std_error: float | None = None
+    t: float | None = None
+    p: float | None = None
+    vif: float | None = None
+
+
+@record
+class Anova:
+    ss_regression: float
+    df_regression: float
+    ss_residual: float
+    df_residual: float
+    f: float | None = None
+    p: float | None = None
+
+
+@record
+class PropertySummary:
+    name: str
+    sec: float | None = None  # with the fit's degrees of freedom
+    r2: float | None = None
+    adjusted_r2: float | None = None
+    fit: Accuracy
+    cross_validation: Accuracy | None = None
+    test: Accuracy | None = None
+    anova: Anova | None = None
+    shapiro_w: float | None = None
+    shapiro_p: float | None = None
+    coefficients: tuple[Coefficient, ...] = ()  # MLR
+    robust_scale: float | None = None
+    robust_weights: Series | None = None
+    studentized: Series | None = None
+    cooks_distance: Series | None = None
+
+
+@record
+class SelectionStep:
+    change: str  # "+ term", "- term", or "" at the start
+    score: float | None = None  # the criterion after the change; the partial F when selecting by F
+    p: float | None = None
+
+
+@record
+class Readings:
+    """A set of samples as the calibration scores them, one a row."""
+
+    labels: tuple[str, ...]
+    references: Block
+    predictions: Block
+    scores: Block
+    diagnostics: dict[str, Series]
+
+
+@record
+class Suspect:
+    label: str
+    reason: str
+
+
+@record
+class Summary:
+    samples: int
+    validation: str  # the cross-validation, in words
+    preprocess: tuple[str, ...] = ()  # with what a search added
+    warnings: tuple[str, ...] = ()
+    properties: tuple[PropertySummary, ...] = ()
+    fitted: Readings | None = None
+    test: Readings | None = None
+    cv_predictions: Block | None = None  # (samples, properties)
+    cv_errors: Block | None = None  # (components tried, properties); PCA has one column, for the inputs
+    x_explained: Series | None = None  # each component's share of the variance
+    y_explained: Block | None = None  # (components, properties)
+    vip: Series | None = None
+    condition: float | None = None
+    selection: tuple[SelectionStep, ...] = ()
+    search: dict[str, float] = field(default_factory=dict)  # each preprocessing tried, and its relative error
+    suspects: tuple[Suspect, ...] = ()
