@@ -1,0 +1,58 @@
+"""What a drift correction may know about readings."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.scores import Scores
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Features:
+    """One row a reading, for one property of one calibration."""
+
+    time_s: Floats  # (readings,)
+    frozen: Floats  # (readings,): the calibration's prediction
+    half_width: Floats  # (readings,): the calibration's own 95% half-width; NaN if unknown
+    latent: Floats  # (readings, components)
+    inputs: Floats  # (readings, variables)
+    q: Floats | None
+    leverage: Floats | None
+
+    @classmethod
+    def of(cls, scores: Scores, column: int, time_s: Floats) -> Self:
+        """The features of the property in `column` of `scores`. No array is copied."""
+        return cls(
+            time_s=np.asarray(time_s, dtype=np.float64),
+            frozen=scores.predictions[:, column],
+            half_width=scores.half_widths[:, column],
+            latent=scores.latent,
+            inputs=scores.inputs,
+            q=scores.q,
+            leverage=scores.leverage,
+        )
+
+    def mean(self) -> "Features":
+        """One row that stands for all, as for a lab sample drawn over an averaging window."""
+        return Features(
+            time_s=self.time_s.mean(keepdims=True),
+            frozen=self.frozen.mean(keepdims=True),
+            half_width=self.half_width.mean(keepdims=True),
+            latent=self.latent.mean(axis=0, keepdims=True),
+            inputs=self.inputs.mean(axis=0, keepdims=True),
+            q=None if self.q is None else self.q.mean(keepdims=True),
+            leverage=None if self.leverage is None else self.leverage.mean(keepdims=True),
+        )
+
+    def __getitem__(self, rows: slice) -> "Features":
+        return Features(
+            time_s=self.time_s[rows],
+            frozen=self.frozen[rows],
+            half_width=self.half_width[rows],
+            latent=self.latent[rows],
+            inputs=self.inputs[rows],
+            q=None if self.q is None else self.q[rows],
+            leverage=None if self.leverage is None else self.leverage[rows],
+        )

@@ -1,0 +1,46 @@
+"""Choose a drift method by name, and read its stored values back."""
+
+from math import isfinite
+from typing import Literal
+
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.drift.contract import LEARNER_VERSION, Correction, Learner, Uncorrected
+from pat_monitor.chemometrics.drift.named import LinearCorrection, Named, NamedLearner
+from pat_monitor.chemometrics.drift.pace import Pace
+from pat_monitor.chemometrics.drift.packing import unpack
+from pat_monitor.errors import InputError
+
+Method = Literal["self-tuning"] | Named
+
+
+def start(method: Method, calibration: Calibration, column: int, forgetting: float | None = None) -> Learner:
+    """A learner with no pairs yet, for the property in `column`. Only the named methods take `forgetting`."""
+    if forgetting is not None and (method == "self-tuning" or not 0 < forgetting <= 1):
+        raise InputError(f'Method "{method}" cannot use forgetting {forgetting}. Leave it out.')
+    target = calibration.properties[column]
+    span = (target.low, target.high) if isfinite(target.high - target.low) else None
+    named: Named = "rls" if method == "self-tuning" else method
+    return NamedLearner.start(named, forgetting, calibration.components, target.error, span)
+
+
+def learner_from_bytes(data: bytes, calibration: Calibration, column: int) -> Learner:
+    """Read a checkpoint. One of another `LEARNER_VERSION` raises InputError: learn the pairs afresh."""
+    _, version, values = unpack(data)
+    if version != LEARNER_VERSION:
+        raise InputError(f"A drift checkpoint has version {version}, not {LEARNER_VERSION}.")
+    pace = values["pace"]
+    values["pace"] = Pace(**pace | {"gaps_s": tuple(pace["gaps_s"])})
+    return NamedLearner(**values)
+
+
+def correction_from_bytes(data: bytes) -> Correction:
+    kind, version, values = unpack(data)
+    match kind, version:
+        case "none", 1:
+            return Uncorrected()
+        case "linear", 1:
+            return LinearCorrection(**values)
+    raise InputError(
+        f"A stored drift correction is of kind {kind!r}, version {version}, which this release doesn't know. "
+        "Upgrade pat-monitor."
+    )
