@@ -1,0 +1,65 @@
+"""The text of a monitor's configuration that matches a simulation."""
+
+import json
+import re
+
+from pat_simulators import nodes
+from pat_simulators.plant import SPECIFICATION, Plant
+from pat_simulators.simulation import Simulation
+
+STREAM = "reactor"
+CALIBRATION_FILE = "reactor.patcal"
+
+
+def _text(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)  # JSON's escapes are TOML's too
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _text(name)
+
+
+def _node(name: str) -> str:
+    return _text(nodes.node_id(name))
+
+
+def configuration(
+    simulation: Simulation, *, port: int, http_port: int = 9779, mode: str = "automatic"
+) -> str:
+    """Name every node that the simulator has. On the simulated plant, set limits and write back too."""
+    layout, stream = simulation.layout, f"streams.{STREAM}"
+    lines = [
+        "# Monitors `pat-monitor simulate`. Paths are relative to this file.",
+        'state_dir = "state"',
+        "\n[http]",
+        f'listen = "127.0.0.1:{http_port}"',
+        "\n[servers.simulator]",
+        f'url = "{nodes.url(port)}"',
+        'security = "none"',
+        f"\n[{stream}]",
+        'server = "simulator"',
+        f'calibrations = ["{CALIBRATION_FILE}"]',
+        f"gate.node = {_node(nodes.GATE)}",
+        f"batch.node = {_node(nodes.BATCH)}",
+    ]
+    if len(layout.axis):
+        lines += [f"spectrum = {_node(nodes.SPECTRUM)}", f"axis = {_node(nodes.AXIS)}"]
+    else:
+        lines += [f"tags.{_key(name)} = {_node(nodes.TAG + name)}" for name in layout.tags]
+    if layout.properties:
+        lines += [f"\n[{stream}.lab]", f"mode = {_text(mode)}", f"\n[{stream}.lab.opcua]"]
+        lines += [f"sampled_at = {_node(nodes.SAMPLED_AT)}"]
+        lines += [f"values.{_key(name)} = {_node(nodes.LAB + name)}" for name in layout.properties]
+    if isinstance(simulation.source, Plant):
+        lines += [f"\n[{stream}.properties.product]"]
+        if not simulation.scenario.batches:  # a batch passes through every level
+            lines += [f"low = {SPECIFICATION[0]}", f"high = {SPECIFICATION[1]}"]
+        lines += [
+            "cap = 5.0",
+            f"write_node = {_node(nodes.OUTPUT + 'product')}",
+            f"valid_node = {_node(nodes.VALID + 'product')}",
+            f"\n[{stream}.write]",
+            f"health_node = {_node(nodes.HEALTH)}",
+            f"heartbeat_node = {_node(nodes.HEARTBEAT)}",
+        ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,66 @@
+"""A scenario played on a source, with no network and no clock."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pat_simulators.faults import Faults
+from pat_simulators.lab import Reports
+from pat_simulators.plant import Plant
+from pat_simulators.recording import Recording
+from pat_simulators.records import HOUR_US, Block, LabResult, Layout, interleave
+from pat_simulators.scenario import Contaminant, OpticalEvent, Scenario, ScenarioError, Upset
+
+NEW_YEAR_US = 1_767_225_600_000_000  # 2026-01-01 00:00 UTC
+
+
+@dataclass(frozen=True)
+class Simulation:
+    scenario: Scenario
+    source: Plant | Recording = field(default_factory=Plant)
+
+    def __post_init__(self) -> None:
+        axis = self.layout.axis
+        recorded = isinstance(self.source, Recording)
+        problems = ["batches: a table has no reactor to run them; remove them"] * bool(
+            recorded and self.scenario.batches
+        )
+        for number, event in enumerate(self.scenario.events, 1):
+            where = f"event {number} ({event.kind})"
+            if isinstance(event, OpticalEvent) and len(axis) < 2:
+                problems.append(f"{where}: it changes spectra, and the table has none; remove it")
+            elif isinstance(event, Upset) and recorded:
+                problems.append(f"{where}: a table has no reactor to upset; remove it")
+            elif (
+                isinstance(event, Contaminant)
+                and event.band_at is not None
+                and not axis.min() <= event.band_at <= axis.max()
+            ):
+                problems.append(
+                    f"{where}: band_at is {event.band_at:g}; put it between {axis.min():g} and {axis.max():g}"
+                )
+        if problems:
+            raise ScenarioError("the scenario", problems)
+
+    @property
+    def layout(self) -> Layout:
+        return self.source.layout
+
+    def events(self, start_us: int = NEW_YEAR_US) -> Iterator[Block | LabResult]:
+        """Yield blocks of readings and lab results, in the order in which they become known.
+
+        Each call gives the same. Results that are still at the lab when the readings end come last.
+        """
+        faults = Faults(self.scenario, self.source.optics)
+        reports = Reports(self.scenario, start_us)
+        end_us = start_us + max(1, round(self.scenario.duration_h * HOUR_US))
+        for block, drawn in self.source.run(self.scenario, start_us):
+            if block.times_us[0] >= end_us:
+                break
+            if block.times_us[-1] >= end_us:
+                block = block[block.times_us < end_us]
+            for result in drawn:
+                if result.sampled_us < end_us:
+                    reports.add(result)
+            faulty = faults.lay_over(block, (block.times_us - start_us) / HOUR_US)
+            yield from interleave(faulty, reports.before(int(block.times_us[-1])))
+        yield from reports.before(float("inf"))
