@@ -1,5 +1,6 @@
 """Scenario files: what happens to the plant, and when."""
 
+import math
 import tomllib
 from importlib.resources import files
 from pathlib import Path
@@ -40,11 +41,19 @@ class Event(_Section):
 
     start_h: HoursOrZero
     duration_h: Hours | None = None
+    every_h: Annotated[float, Field(ge=0.001, le=MOST_HOURS)] | None = None  # it comes again this often
 
-    def during(self, hours: Floats) -> Bools:
+    def age_s(self, hours: Floats) -> Floats:
+        """Return the time since it last started, which is negative before the first."""
         # To the millisecond, so that rounding never moves an edge by a reading.
         since_s = np.round((hours - self.start_h) * 3600, 3)
-        return (since_s >= 0) & (since_s < round((self.duration_h or np.inf) * 3600, 3))
+        if self.every_h is None:
+            return since_s
+        return np.where(since_s < 0, since_s, since_s % round(self.every_h * 3600, 3))
+
+    def during(self, hours: Floats) -> Bools:
+        age_s = self.age_s(hours)
+        return (age_s >= 0) & (age_s < round((self.duration_h or math.inf) * 3600, 3))
 
 
 class OpticalEvent(Event):
@@ -53,7 +62,7 @@ class OpticalEvent(Event):
     ramp_h: HoursOrZero = 0.0
 
     def strength(self, hours: Floats) -> Floats:
-        grown = np.clip((hours - self.start_h) / self.ramp_h, 0, 1) if self.ramp_h else 1.0
+        grown = np.clip(self.age_s(hours) / 3600 / self.ramp_h, 0, 1) if self.ramp_h else 1.0
         return (self.during(hours) * grown).astype(np.float64)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pat_simulators.recording import Recording
 from pat_simulators.records import HOUR_US, SECOND_US, LabResult
-from pat_simulators.scenario import Scenario, ScenarioError, load_scenario
+from pat_simulators.scenario import Fouling, Scenario, ScenarioError, load_scenario
 from pat_simulators.simulation import NEW_YEAR_US, Simulation
 
 from tests.support.simulation import played
@@ -108,3 +108,8 @@ def test_what_a_table_cannot_do_is_refused_all_at_once():
         Simulation(Scenario.model_validate({"events": events, "batches": {}}), recording())
     assert len(refusal.value.problems) == 3
     assert "between 400 and 4000" in str(refusal.value)
+
+
+def test_an_event_can_come_again_and_grows_afresh_each_time():
+    fouling = Fouling(kind="fouling", start_h=4, duration_h=3, ramp_h=2, every_h=4)
+    assert fouling.strength(np.arange(12.0)).tolist() == [0, 0, 0, 0, 0, 0.5, 1, 0, 0, 0.5, 1, 0]
