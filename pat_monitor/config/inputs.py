@@ -1,8 +1,8 @@
 """The part of `[streams.NAME]` that says where readings and lab values come from."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from pat_monitor.config.fields import FilePath, NodeId, Seconds, Section, TimeZone
 
@@ -16,7 +16,7 @@ class Gate(Section):
     """The stream is suspended unless this tag has one of the `open_when` values."""
 
     node: NodeId
-    open_when: tuple[bool | int | float | str, ...] = (True,)
+    open_when: tuple[bool | int | float | str, ...] = Field(default=(True,), min_length=1)
 
 
 class Batch(Section):
@@ -31,10 +31,20 @@ class LabNodes(Section):
     """`[streams.NAME.lab.opcua]`. Exactly one of the last three keys says when a sample was drawn."""
 
     server: str | None = None  # None: the stream's
-    values: dict[str, NodeId]  # by property
+    values: dict[str, NodeId] = Field(min_length=1)  # by property
     sampled_at: NodeId | None = None
     sample_taken: NodeId | None = None
     timestamp_is_sampling_time: bool = False
+
+    @model_validator(mode="after")
+    def _one_sampling_time(self) -> Self:
+        if sum(map(bool, (self.sampled_at, self.sample_taken, self.timestamp_is_sampling_time))) != 1:
+            raise ValueError(
+                "say when samples are drawn, with exactly one of sampled_at (a node that holds the time), "
+                "sample_taken (a tag raised at each draw) and timestamp_is_sampling_time = true; "
+                "a lab node's own timestamp is usually the time of entry"
+            )
+        return self
 
 
 class Folder(Section):
@@ -65,3 +75,13 @@ class Inputs(Section):
         if not isinstance(tags, dict):
             return tags
         return {name: {"node": tag} if isinstance(tag, str) else tag for name, tag in tags.items()}
+
+    @model_validator(mode="after")
+    def _nodes_go_together(self) -> Self:
+        if self.adi and (
+            given := [key for key in ("spectrum", "axis", "counter", "gate") if getattr(self, key)]
+        ):
+            raise ValueError(f"adi finds the {' and '.join(given)} by itself; remove one or the other")
+        if self.axis and not self.spectrum:
+            raise ValueError("an axis needs a spectrum; add that, or remove the axis")
+        return self

@@ -60,7 +60,7 @@ class Trouble:
     `link` is about a server; the other kinds are about a stream.
     """
 
-    kind: Literal["link", "node", "lab_source", "write"]
+    kind: Literal["link", "node", "lab_source", "write", "gate"]
     subject: str
     problem: str | None
 

@@ -1,1 +1,1 @@
-"""OPC UA: sessions, trust, the Publish loop, browsing and write-back."""
+"""The OPC UA client: asyncua for channel, security and session, and a Publish loop of our own."""

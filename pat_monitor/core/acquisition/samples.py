@@ -1,0 +1,67 @@
+"""What a node reports, and what is known of the moment at which it arrived."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Bits of an OPC UA status code (Part 4, 7.39). Good has sub-codes, so only the bits count.
+BAD = 0x8000_0000
+UNCERTAIN = 0x4000_0000
+OVERFLOW = 0x480
+CODE = 0xFFFF_0000
+WAITING_FOR_INITIAL_DATA = 0x8032_0000
+
+
+class Sample(NamedTuple):
+    """One value of one node. A timestamp that is missing is 0."""
+
+    value: Any
+    code: int = 0
+    source_us: int = 0
+    server_us: int = 0
+
+
+class Moment(NamedTuple):
+    """When samples arrived."""
+
+    now_s: float  # on our steady clock
+    server_us: int  # on the server's clock
+    unseen_s: float  # since the server last had nothing more to send: no change can be older
+
+
+class Doubt(NamedTuple):
+    """Why readings may be missing before a sample."""
+
+    reason: str
+    strong: bool  # True: a gap unless shown otherwise. False: only if the spacing shows one
+
+
+class AxisRange(NamedTuple):
+    """An axis given by its ends; the spectrum's length gives its steps."""
+
+    low: float
+    high: float
+    logarithmic: bool = False
+
+
+class Curve(NamedTuple):
+    """A spectrum that carries its own axis."""
+
+    x: NDArray[Any]
+    y: NDArray[Any]
+
+
+def same_value(one: Any, other: Any) -> bool:
+    """Whether two values of a node are alike, taking NaN as equal to itself.
+
+    >>> same_value(np.array([1.0, np.nan]), np.array([1.0, np.nan])), same_value(np.ones(2), 1.0)
+    (True, False)
+    """
+    if type(one) is not type(other):
+        return False
+    if isinstance(one, np.ndarray):
+        return bool(one.dtype == other.dtype and one.tobytes() == other.tobytes())
+    if isinstance(one, Curve):
+        return same_value(one.x, other.x) and same_value(one.y, other.y)
+    return bool(one == other or (one != one and other != other))

@@ -1,0 +1,73 @@
+"""When a stream of tags alone has a reading: once for each scan in which any of them changed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pat_monitor.core.acquisition.samples import OVERFLOW, Sample
+
+SCAN_US = 250_000
+STRAGGLER_US = 10_000_000
+
+
+@dataclass
+class _Scan:
+    began_us: int
+    last: Sample
+    roles: set[str] = field(default_factory=set)
+    code: int = 0
+
+
+def _time_us(sample: Sample) -> int:
+    return sample.source_us or sample.server_us
+
+
+class Scans:
+    def __init__(self, period_s: float | None) -> None:
+        self._least_us = 0.9e6 * period_s if period_s else 0.0
+        self._changes: list[tuple[str, Sample]] = []
+        self._seen_us: dict[str, int] = {}
+        self._open: _Scan | None = None
+        self._roles: set[str] = set()  # those of the last scan
+        self._last_us = 0
+        self._code = 0
+
+    @property
+    def waiting(self) -> bool:
+        return self._open is not None
+
+    def begin_at(self, time_us: int, roles: Iterable[str]) -> None:
+        """The tags' first values made a reading with this time."""
+        self._last_us, self._roles = time_us, set(roles)
+
+    def add(self, role: str, samples: Iterable[Sample]) -> None:
+        for sample in samples:
+            time_us = _time_us(sample)
+            advanced = time_us > self._seen_us.get(role, 0)
+            self._seen_us[role] = time_us
+            # A straggler from a scan that has had its reading counts towards the next.
+            if not (advanced and 0 <= self._last_us - time_us < STRAGGLER_US):
+                self._changes.append((role, sample))
+
+    def finished(self, *, patient: bool) -> list[Sample]:
+        """A sample for each scan that is over. If `patient`, wait for the tags that the last one had."""
+        self._changes.sort(key=lambda change: _time_us(change[1]))
+        ended: list[Sample] = []
+        for role, sample in self._changes:
+            scan = self._open
+            if scan and (role in scan.roles or abs(_time_us(sample) - scan.began_us) > SCAN_US):
+                self._end(scan, ended)
+            scan = self._open = self._open or _Scan(_time_us(sample), sample)
+            scan.roles.add(role)
+            scan.last = max(scan.last, sample, key=_time_us)
+            scan.code |= OVERFLOW if sample.code & OVERFLOW == OVERFLOW else 0
+        self._changes.clear()
+        if self._open and not (patient and self._roles - self._open.roles):
+            self._end(self._open, ended)
+        return ended
+
+    def _end(self, scan: _Scan, ended: list[Sample]) -> None:
+        self._open, self._roles = None, scan.roles
+        self._code |= scan.code
+        if not 0 < _time_us(scan.last) - self._last_us < self._least_us:
+            ended.append(Sample(None, self._code, scan.last.source_us, scan.last.server_us))
+            self._last_us, self._code = _time_us(scan.last), 0

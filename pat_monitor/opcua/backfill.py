@@ -1,0 +1,98 @@
+"""Filling a stream's gap from the server's history, a page at a time."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+
+from asyncua import ua
+
+from pat_monitor.core.acquisition.feed import Feed
+from pat_monitor.core.acquisition.samples import BAD, CODE, Sample
+from pat_monitor.core.acquisition.signals import MOST_SAMPLES
+from pat_monitor.core.events import Delivery
+from pat_monitor.opcua import decoding
+from pat_monitor.opcua.intake import UNKNOWN_SIZE, value_bytes
+from pat_monitor.opcua.session import Session
+from pat_monitor.opcua.subscription import MESSAGE_BYTES
+
+FIRST_PAGE = 8
+LARGEST_PAGE = 1000
+# Markers that a historian makes up; no analyzer sent them.
+_MARKERS = (ua.StatusCodes.BadBoundNotFound, ua.StatusCodes.BadBoundNotSupported, ua.StatusCodes.BadNoData)
+
+
+async def _page(
+    session: Session, node: ua.NodeId, start_us: int, end_us: int, most: int
+) -> list[Sample] | None:
+    """Up to `most` samples from `start_us` towards `end_us`; None if the node has no history.
+
+    Not every server gives continuation points, so we page by timestamp and hand them back.
+    """
+    start, end = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=us) for us in (start_us, end_us))
+    request = ua.HistoryReadRequest()
+    request.Parameters = ua.HistoryReadParameters(
+        ua.ReadRawModifiedDetails(False, start, end, most, False),
+        ua.TimestampsToReturn.Both,
+        False,
+        [ua.HistoryReadValueId(node)],
+    )
+    try:
+        code, point, samples = decoding.history_response(await session.exchange(request, extra_s=10))
+    except (ua.UaStatusCodeError, decoding.DecodeError):
+        return None
+    if point:
+        request.Parameters.ReleaseContinuationPoints = True
+        request.Parameters.NodesToRead[0].ContinuationPoint = point
+        await session.exchange(request)
+    return None if code & BAD else [s for s in samples if s.source_us and s.code & CODE not in _MARKERS]
+
+
+async def _span(session: Session, node: ua.NodeId, start_us: int, end_us: int) -> tuple[list[Sample], int]:
+    """A node's samples from the one in force at `start_us`, and the time up to which they are complete."""
+    earlier = await _page(session, node, start_us, 1_000_000, 2)
+    if earlier is None:
+        return [], end_us
+    backwards = len(earlier) < 2 or earlier[0].source_us >= earlier[1].source_us
+    samples = [s for s in earlier[:1] if backwards and s.source_us <= start_us]
+    at_us = start_us
+    while len(samples) < MOST_SAMPLES - LARGEST_PAGE - 1:
+        page = await _page(session, node, at_us, end_us + 1000, LARGEST_PAGE) or []
+        new = [s for s in page if not samples or s.source_us > samples[-1].source_us]
+        if not new:
+            return samples, end_us
+        samples += new
+        at_us = new[-1].source_us
+    return samples, min(at_us, end_us)
+
+
+class Backfill:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._page_size: dict[ua.NodeId, int] = {}
+
+    async def step(self, feed: Feed, nodes: Mapping[str, ua.NodeId], out: Delivery) -> None:
+        """Deliver one more page of the feed's hole, or close it."""
+        hole, session = feed.hole, self._session
+        assert hole is not None
+        history: dict[str, list[Sample]] = {}
+        ends = []
+        for role in feed.triggers if session.server.backfill else ():
+            if (node := nodes.get(role)) is None:
+                continue
+            size = self._page_size.get(node, FIRST_PAGE)
+            if page := await _page(session, node, hole.after_us, hole.before_us, size):
+                history[role] = page
+                largest = max(map(value_bytes, page)) or (UNKNOWN_SIZE if role == "spectrum" else 0)
+                self._page_size[node] = min(LARGEST_PAGE, max(2, MESSAGE_BYTES // (largest + 100)))
+                if hole.after_us < page[-1].source_us:
+                    ends.append(page[-1].source_us)
+        if not history:
+            feed.close()
+            return
+        until_us = min((*ends, hole.before_us))
+        if ends:
+            for role in feed.context.signals.keys() & nodes.keys():
+                history[role], complete_us = await _span(session, nodes[role], hole.after_us, until_us)
+                until_us = min(until_us, complete_us)
+        feed.fill(out, history, until_us)
+        if until_us >= hole.before_us:
+            feed.close(exhausted=True)

@@ -1,0 +1,279 @@
+"""Which nodes are watched for which streams: keeping the two in step, and passing samples on."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from asyncua import ua
+
+from pat_monitor.clock import steady_s
+from pat_monitor.config.inputs import Inputs, LabNodes
+from pat_monitor.config.streams import Stream
+from pat_monitor.core.acquisition.feed import OVERFLOWED, Feed
+from pat_monitor.core.acquisition.lab_nodes import LabEntries
+from pat_monitor.core.acquisition.samples import CODE, Curve, Doubt, Moment, Sample, same_value
+from pat_monitor.core.events import Delivery, Trouble
+from pat_monitor.opcua.items import Item, News, Route, Watch
+from pat_monitor.opcua.nodes import GONE, Found, find_lab, find_streams, node_problem
+from pat_monitor.opcua.session import Session
+
+RETRY_S = 1.0
+AUDIT_S = 10.0
+UNKNOWN_SIZE = 32_768  # bytes, for a spectrum that we have not seen yet
+NODE_LOST = Doubt("its node was missing on the server", True)
+NODE_SILENT = Doubt("the server stopped reporting its node", True)
+RECONFIGURED = Doubt("its nodes were changed", True)
+
+Taker = Feed | LabEntries
+
+
+def streams_of(server: str, streams: Mapping[str, Stream]) -> dict[str, Inputs]:
+    """The inputs of this server's streams, rid of every setting that doesn't bear on reading them."""
+    return {
+        name: Inputs.model_construct(**{key: getattr(stream, key) for key in Inputs.model_fields})
+        for name, stream in streams.items()
+        if stream.server == server
+    }
+
+
+def labs_of(server: str, streams: Mapping[str, Stream]) -> dict[str, LabNodes]:
+    return {
+        name: stream.lab.opcua
+        for name, stream in streams.items()
+        if stream.lab and stream.lab.opcua and (stream.lab.opcua.server or stream.server) == server
+    }
+
+
+def value_bytes(sample: Sample | None) -> int:
+    value = sample.value if sample else None
+    if isinstance(value, Curve):
+        return 21 * len(value.x)
+    return value.nbytes if isinstance(value, np.ndarray) else 0
+
+
+class Intake:
+    def __init__(
+        self, session: Session, watch: Watch, counters: Counter[str], resume: Mapping[str, int]
+    ) -> None:
+        self.feeds: dict[str, Feed] = {}
+        self.found: dict[Taker, Found] = {}
+        self.busy: dict[Taker, None] = {}  # an ordered set
+        self._session, self._watch, self._counters = session, watch, counters
+        self._resume = dict(resume)
+        self._labs: dict[str, LabEntries] = {}
+        self._settings: dict[Taker, Inputs | LabNodes] = {}
+        self._items: dict[ua.NodeId, Item] = {}
+        self._by_handle: dict[int, Item] = {}
+        self._unwanted: list[Item] = []
+        self._unsure: set[Item] = set()  # a lost message may have held their latest value
+        self._changed: set[Taker] = set()  # their troubles need another look
+        self._moment = Moment(0.0, 0, 0.0)
+        self._retry_at_s: float | None = 0.0
+        self._audit_at_s = 0.0
+
+    def configure(self, streams: Mapping[str, Inputs], labs: Mapping[str, LabNodes], out: Delivery) -> None:
+        """Take up new settings. Nodes that stay are watched throughout."""
+        for name, feed in list(self.feeds.items()):
+            if streams.get(name) != self._settings[feed]:
+                feed.flush(out, self._moment, patient=False)
+                self._resume[name] = feed.timeline.last_us
+                self._retire(self.feeds.pop(name))
+                out.troubles += [Trouble(kind=kind, subject=name, problem=None) for kind in ("node", "gate")]
+                if name in streams:
+                    self.feeds[name] = Feed(name, streams[name], None, before=feed)
+        for name, lab in list(self._labs.items()):
+            if labs.get(name) != self._settings[lab]:
+                self._retire(self._labs.pop(name))
+                out.troubles.append(Trouble(kind="lab_source", subject=name, problem=None))
+        for name, inputs in streams.items():
+            if name not in self.feeds:
+                self.feeds[name] = Feed(name, inputs, self._resume.get(name))
+            self._settings[self.feeds[name]] = inputs
+        for name, nodes in labs.items():
+            self._settings[self._labs.setdefault(name, LabEntries(name, nodes))] = nodes
+        self._retry_at_s = 0.0
+
+    def _retire(self, taker: Taker) -> None:
+        del self._settings[taker]
+        self.found.pop(taker, None)
+        self.busy.pop(taker, None)
+        self._changed.discard(taker)
+
+    def restart(self, doubt: Doubt) -> None:
+        """The server has forgotten our items."""
+        for item in self._items.values():
+            _interrupt(item.routes, doubt)
+        self._items, self._by_handle, self._unwanted, self._unsure = {}, {}, [], set()
+        self._retry_at_s = 0.0
+
+    def doubt(self, doubt: Doubt) -> None:
+        """Samples of any node may have been missed."""
+        for item in self._by_handle.values():
+            _interrupt(item.routes, doubt)
+            if doubt.strong and not item.is_spectrum:
+                self._unsure.add(item)
+
+    async def tend(self) -> None:
+        """Watch the nodes that should be watched, try the missing ones again, and check on the silent."""
+        if self._retry_at_s is not None and steady_s() >= self._retry_at_s:
+            await self._match()
+            self._audit_at_s = self._audit_at_s or steady_s() + AUDIT_S
+        elif steady_s() >= self._audit_at_s:
+            await self._audit()
+            self._audit_at_s = steady_s() + AUDIT_S
+
+    async def _match(self) -> None:
+        await self._session.namespaces_changed()
+        inputs = {t.stream: s for t, s in self._settings.items() if isinstance(s, Inputs)}
+        self.found = {
+            self.feeds[name]: one for name, one in (await find_streams(self._session, inputs)).items()
+        }
+        for taker, settings in self._settings.items():
+            if isinstance(settings, LabNodes):
+                self.found[taker] = find_lab(settings, self._session.namespaces)
+        self._route()
+        await self._watch.remove(self._unwanted)
+        self._unwanted = []
+        # Servers report items in the order of their making, and a spectrum should find its tags there.
+        new = sorted(
+            (item for item in self._items.values() if not item.handle), key=lambda item: item.is_spectrum
+        )
+        try:
+            await self._watch.add(new)
+        finally:
+            for item in new:
+                if item.handle:
+                    self._by_handle[item.handle] = item
+                    for taker, role in item.routes:
+                        taker.listen(role)
+        self._changed.update(self.found)
+        if any(item.handle for item in new):
+            spectra = [item for item in new if item.handle and item.is_spectrum]
+            await self._fit(map(value_bytes, await self._session.read([item.node for item in spectra])))
+        missing = any(one.problems for one in self.found.values()) or not all(item.handle for item in new)
+        self._retry_at_s = steady_s() + RETRY_S * (1 + len(self._items) / 100) if missing else None
+
+    def _route(self) -> None:
+        routes: dict[ua.NodeId, list[Route]] = {}
+        for taker, found in self.found.items():
+            for role, node in found.nodes.items():
+                routes.setdefault(node, []).append((taker, role))
+        for node in self._items.keys() - routes.keys():
+            item = self._items.pop(node)
+            self._unwatch(item, RECONFIGURED)
+        for node, wanted in routes.items():
+            item = self._items.setdefault(node, Item(node))
+            for taker, role in wanted:
+                if (taker, role) not in item.routes and item.handle:
+                    taker.listen(role)
+                    if item.last:  # a newcomer to a node that is already watched
+                        taker.take(role, [item.last], self._moment)
+                        self.busy[taker] = None
+            item.routes = wanted
+
+    def _unwatch(self, item: Item, doubt: Doubt) -> None:
+        if self._by_handle.pop(item.handle, None):
+            self._unwanted.append(Item(item.node, server_id=item.server_id))
+        item.handle, item.last, item.suspect = 0, None, False
+        self._unsure.discard(item)
+        _interrupt(item.routes, doubt)
+
+    def _lose(self, item: Item, doubt: Doubt, problem: str | None) -> None:
+        self._unwatch(item, doubt)
+        item.problem, self._retry_at_s = problem, steady_s() + (RETRY_S if problem else 0)
+        self._changed.update(taker for taker, _ in item.routes)
+        self._counters["nodes_lost"] += 1
+
+    async def _fit(self, sizes: Iterable[int] = ()) -> None:
+        known = [value_bytes(item.last) for item in self._by_handle.values()]
+        has_spectra = any(item.is_spectrum for item in self._by_handle.values())
+        await self._watch.fit(max((0, *known, *sizes)) or (UNKNOWN_SIZE if has_spectra else 0))
+
+    async def _audit(self) -> None:
+        """A node that was deleted, or deleted and made again, may simply fall silent."""
+        if await self._session.namespaces_changed():
+            self._retry_at_s = 0.0
+        silent = [item for item in self._by_handle.values() if not item.heard]
+        for item in self._by_handle.values():
+            item.suspect, item.heard = item.suspect and not item.heard, False
+        for item, sample in zip(
+            silent, await self._session.read([item.node for item in silent]), strict=True
+        ):
+            differs = item.last is None or not same_value(sample.value, item.last.value)
+            if sample.code & CODE in GONE:
+                self._lose(item, NODE_LOST, node_problem(sample.code))
+            elif differs and item.suspect and not self._session.server.poll_s:
+                self._lose(item, NODE_SILENT, None)
+            else:
+                item.suspect = differs
+        await self._fit()
+
+    def take(self, news: News) -> None:
+        moment = self._moment = news.moment
+        if news.doubt:
+            self.doubt(news.doubt)
+        by_handle, busy = self._by_handle, self.busy
+        for handle, samples in news.samples.items():
+            if (item := by_handle.get(handle)) is None:
+                continue
+            last = item.last = samples[-1]
+            item.heard = True
+            gone = last.code and last.code & CODE in GONE
+            if gone:
+                samples = [sample for sample in samples if sample.code & CODE not in GONE]
+            if len(samples) >= item.queue_size > 0:  # not every server sets the overflow bit
+                _interrupt(item.routes, Doubt(OVERFLOWED.reason, False))
+            for taker, role in item.routes if samples else ():
+                taker.take(role, samples, moment)
+                busy[taker] = None
+                if role == "gate":
+                    self._changed.add(taker)
+            if gone:
+                self._lose(item, NODE_LOST, node_problem(last.code))
+        if self._unsure:
+            self._unsure = {item for item in self._unsure if item.handle not in news.samples}
+
+    async def refresh(self) -> None:
+        """With the backlog drained, read the nodes whose last change may have been in a lost message."""
+        items = list(self._unsure)
+        for item, sample in zip(items, await self._session.read([item.node for item in items]), strict=True):
+            item.last = sample
+            for taker, role in item.routes:
+                taker.refresh(role, sample, self._moment)
+                self.busy[taker] = None
+                self._changed.add(taker)
+        self._unsure.clear()
+
+    def flush(self, out: Delivery) -> None:
+        _, server_us, unseen_s = self._moment
+        moment, takers, self.busy = Moment(steady_s(), server_us, unseen_s), self.busy, {}
+        for taker in takers:
+            taker.flush(out, moment)
+            if taker.busy:
+                self.busy[taker] = None
+            if type(taker) is LabEntries:
+                self._changed.add(taker)
+        for taker in self._changed:
+            out.troubles += self._troubles(taker)
+        self._changed.clear()
+
+    def _troubles(self, taker: Taker) -> list[Trouble]:
+        if (found := self.found.get(taker)) is None:
+            return []
+        problems = dict(found.problems)
+        for role, node in found.nodes.items():
+            if (item := self._items.get(node)) and item.problem:
+                problems[role] = item.problem
+        listed = [found.describe(role, problem) for role, problem in problems.items()]
+        text = "; ".join(listed[:3] + ([f"and {len(listed) - 3} more"] if listed[3:] else [])) or None
+        if isinstance(taker, LabEntries):
+            return [Trouble(kind="lab_source", subject=taker.stream, problem=text or taker.problem)]
+        return [
+            Trouble(kind="node", subject=taker.stream, problem=text),
+            Trouble(kind="gate", subject=taker.stream, problem=taker.context.gate_problem),
+        ]
+
+
+def _interrupt(routes: Iterable[Route], doubt: Doubt) -> None:
+    for taker, role in routes:
+        taker.interrupt(role, doubt)

@@ -1,0 +1,66 @@
+"""The nodes that we watch, and what a way of watching them must do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from asyncua import ua
+
+from pat_monitor.core.acquisition.feed import Feed
+from pat_monitor.core.acquisition.lab_nodes import LabEntries
+from pat_monitor.core.acquisition.samples import Doubt, Moment, Sample
+
+Route = tuple[Feed | LabEntries, str]  # who takes a node's samples, and in which role
+
+
+@dataclass(eq=False, slots=True)
+class Item:
+    """One node, however many streams use it."""
+
+    node: ua.NodeId
+    routes: list[Route] = field(default_factory=list)
+    handle: int = 0  # ours for its samples; 0 while it is not watched
+    server_id: int = 0
+    queue_size: int = 0  # as granted
+    sampling_s: float = 0.0  # as granted
+    problem: str | None = None
+    last: Sample | None = None
+    heard: bool = False  # since the last audit
+    suspect: bool = False  # the last audit found a value that we were not told of
+
+    @property
+    def is_spectrum(self) -> bool:
+        return any(role == "spectrum" for _, role in self.routes)
+
+
+class News(NamedTuple):
+    samples: dict[int, list[Sample]]  # by handle
+    moment: Moment
+    more: bool = False  # the server has more to send at once
+    doubt: Doubt | None = None  # about any node, before these samples
+
+
+class WatchEnded(Exception):
+    """The server no longer watches our nodes."""
+
+
+class Watch(Protocol):
+    async def start(self) -> None:
+        """Begin anew, with no items."""
+
+    async def resume(self, *, same_session: bool) -> bool:
+        """After a reconnection, return whether the items and their queues are still there."""
+
+    async def add(self, items: Sequence[Item]) -> None:
+        """Give each item a `handle` or a `problem`."""
+
+    async def remove(self, items: Sequence[Item]) -> None: ...
+
+    async def fit(self, largest_bytes: int) -> None:
+        """Keep messages small enough for values of this size."""
+
+    async def collect(self) -> News:
+        """Wait for samples, but return within about a second even without any."""
+
+    def acknowledge(self) -> None:
+        """All that was collected is stored."""

@@ -1,0 +1,237 @@
+"""All that the daemon does with one server: connect, collect, deliver, write, and start again."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+from urllib.parse import quote
+
+from asyncua import ua
+
+from pat_monitor.clock import steady_s
+from pat_monitor.config.servers import Server
+from pat_monitor.config.streams import Stream
+from pat_monitor.core.acquisition.feed import Feed
+from pat_monitor.core.acquisition.samples import Doubt
+from pat_monitor.core.events import Delivery, Gap, Output, Trouble
+from pat_monitor.errors import InputError
+from pat_monitor.opcua.backfill import Backfill
+from pat_monitor.opcua.channel import FAULTS, LOGIN_REFUSED, explain, status_name
+from pat_monitor.opcua.intake import Intake, labs_of, streams_of
+from pat_monitor.opcua.items import Watch, WatchEnded
+from pat_monitor.opcua.polling import Polling
+from pat_monitor.opcua.session import Session
+from pat_monitor.opcua.subscription import Subscription
+from pat_monitor.opcua.writing import Writer, outputs_of
+
+log = logging.getLogger(__name__)
+
+COUNTERS = (
+    "sessions",
+    "reconnects",
+    "renewals",
+    "transfers",
+    "messages",
+    "republished",
+    "messages_lost",
+    "polls",
+    "nodes_lost",
+    "history_readings",
+    "writes",
+    "write_failures",
+)
+MOST_JOINED = 16  # messages of one backlog that are delivered together
+BACKFILL_S = 60.0  # live readings wait no longer for history
+BACKFILL_TURN_S = 1.0
+OUTAGE = Doubt("the link was down for longer than the server's queue lasts", False)
+
+
+class Link:
+    """Serves the streams, lab nodes and write-back of the server `name`. `streams` are all of the site's."""
+
+    def __init__(
+        self,
+        name: str,
+        server: Server,
+        streams: Mapping[str, Stream],
+        *,
+        pki_dir: Path,
+        resume: Mapping[str, int],
+        deliver: Callable[[Delivery], Awaitable[None]],
+    ) -> None:
+        self.name = name
+        self.progress_s = steady_s()
+        self.counters: Counter[str] = Counter(dict.fromkeys(COUNTERS, 0))
+        self._deliver = deliver
+        self._session = session = Session(name, server, pki_dir, pki_dir / "sessions" / quote(name, safe=""))
+        self._watch: Watch = (
+            Polling(session, self.counters, server.poll_s)
+            if server.poll_s
+            else Subscription(session, self.counters)
+        )
+        self._intake = Intake(session, self._watch, self.counters, resume)
+        self._backfill = Backfill(session)
+        self._writer = Writer(session, self.counters, self._report)
+        self._out = Delivery()
+        self._told: dict[tuple[str, str], str | None] = {("link", name): ""}
+        self._streams: Mapping[str, Stream] | None = None
+        self._watching = False
+        self._backfill_until_s: float | None = None
+        self.update(streams)
+
+    def update(self, streams: Mapping[str, Stream]) -> None:
+        """Take up a reloaded configuration, at the loop's next turn."""
+        self._streams = streams
+        self._writer.configure(outputs_of(self.name, streams))
+
+    def write(self, outputs: Sequence[Output]) -> None:
+        """Write those of `outputs` that are this server's, unless newer ones overtake them or the link is down."""
+        self._writer.offer([output for output in outputs if output.server == self.name])
+
+    async def run(self) -> None:
+        pause_s = 0.0
+        try:
+            while True:
+                began_s = self.progress_s = steady_s()
+                try:
+                    await self._serve()
+                except Exception as error:
+                    if not isinstance(error, FAULTS):
+                        log.exception("%s: an unexpected fault; connecting again", self.name)
+                    self._session.drop()
+                    self._report(Trouble(kind="link", subject=self.name, problem=self._problem(error)))
+                    await self._send()
+                    pause_s = _pause_s(error, pause_s if steady_s() - began_s < 3 else 0.0)
+                    until_s = steady_s() + pause_s
+                    while steady_s() < until_s:
+                        self.progress_s = steady_s()
+                        await asyncio.sleep(min(1.0, until_s - steady_s()))
+        finally:
+            await self._session.close()
+
+    def _problem(self, error: Exception) -> str:
+        return f"{self._session.server.url}: {explain(error)}"
+
+    async def _serve(self) -> None:
+        """Work for as long as one connection lasts."""
+        started = self._session.started
+        same_session = await self._session.connect()
+        self.counters["sessions"] += not same_session
+        self.counters["reconnects"] += self.counters["sessions"] > 1 or same_session
+        self.progress_s, self._backfill_until_s = steady_s(), None
+        # After a restart, our subscription's number may be another client's.
+        restarted = self._session.started != started
+        if self._watching and not restarted and await self._watch.resume(same_session=same_session):
+            self._intake.doubt(OUTAGE)
+        else:
+            self._forget("the server restarted" if restarted else "the link was down")
+        writing = asyncio.create_task(self._writer.run())
+        try:
+            while not writing.done():
+                try:
+                    await self._turn()
+                except WatchEnded:
+                    self._forget("the server ended the subscription")
+                    await asyncio.sleep(0.1)
+            await writing
+        finally:
+            writing.cancel()
+            await asyncio.gather(writing, return_exceptions=True)
+
+    def _forget(self, reason: str) -> None:
+        self._watching = False
+        self._intake.restart(Doubt(reason, True))
+
+    async def _turn(self) -> None:
+        self.progress_s = steady_s()
+        intake = self._intake
+        self.counters["renewals"] += await self._session.renew_if_due()
+        if not self._watching:
+            await self._watch.start()
+            self._watching = True
+        if (streams := self._streams) is not None:
+            self._streams = None
+            intake.configure(streams_of(self.name, streams), labs_of(self.name, streams), self._out)
+        await intake.tend()
+
+        # A server sends a backlog node by node, so a spectrum's tags may be in the next message.
+        for _ in range(MOST_JOINED):
+            news = await self._watch.collect()
+            intake.take(news)
+            self.progress_s = self._out.arrived_s = news.moment.now_s
+            if not news.more:
+                await intake.refresh()
+                break
+        if self._told["link", self.name] is not None:
+            self._out.troubles.insert(0, Trouble(kind="link", subject=self.name, problem=None))
+        intake.flush(self._out)
+        await self._send()
+        self._watch.acknowledge()
+        await self._fill_holes()
+
+    async def _fill_holes(self) -> None:
+        turn_ends_s = steady_s() + BACKFILL_TURN_S
+        while feed := next((t for t in self._intake.busy if isinstance(t, Feed) and t.hole), None):
+            self._backfill_until_s = self._backfill_until_s or steady_s() + BACKFILL_S
+            if steady_s() > turn_ends_s:
+                return
+            found, before = self._intake.found.get(feed), len(self._out.readings)
+            if found is None or steady_s() > self._backfill_until_s:
+                feed.close()
+            else:
+                await self._backfill.step(feed, found.nodes, self._out)
+            self.counters["history_readings"] += len(self._out.readings) - before
+            self._intake.flush(self._out)
+            await self._send()
+        self._backfill_until_s = None
+
+    def _report(self, trouble: Trouble) -> None:
+        # Only the latest word on each subject waits, so this stays small while `deliver` is slow.
+        key = trouble.kind, trouble.subject
+        self._out.troubles = [told for told in self._out.troubles if (told.kind, told.subject) != key]
+        if self._told.get(key) != trouble.problem:
+            self._out.troubles.append(trouble)
+
+    async def _send(self) -> None:
+        out, self._out = self._out, Delivery()
+        latest = {(trouble.kind, trouble.subject): trouble for trouble in out.troubles}
+        out.troubles = [trouble for key, trouble in latest.items() if self._told.get(key) != trouble.problem]
+        self._told.update((key, trouble.problem) for key, trouble in latest.items())
+        if not (out.readings or out.gaps or out.lab_values or out.troubles):
+            return
+        out.arrived_s = out.arrived_s or steady_s()
+        try:
+            await self._deliver(out)
+        except Exception:
+            log.exception("%s: readings could not be processed", self.name)
+            try:
+                await self._deliver(_as_gaps(out))
+            except Exception:
+                log.exception("%s: nor could their loss be recorded", self.name)
+
+
+def _as_gaps(failed: Delivery) -> Delivery:
+    gaps = list(failed.gaps)
+    by_stream = sorted(failed.readings, key=lambda reading: reading.stream)
+    for stream, readings in groupby(by_stream, key=lambda reading: reading.stream):
+        times = [reading.time_us for reading in readings]
+        reason = "the monitor failed to process them"
+        gaps.append(
+            Gap(
+                stream=stream,
+                after_us=times[0] - 1,
+                before_us=times[-1] + 1,
+                missing=len(times),
+                reason=reason,
+            )
+        )
+    return Delivery(gaps=gaps, lab_values=failed.lab_values, troubles=failed.troubles, arrived_s=steady_s())
+
+
+def _pause_s(error: Exception, last_s: float) -> float:
+    """How long to wait before connecting again."""
+    if isinstance(error, ua.UaStatusCodeError) and status_name(error.code) in LOGIN_REFUSED:
+        return min(60.0, max(5.0, 2 * last_s))  # quick retries would lock the account
+    return min(5.0 if isinstance(error, InputError | ua.UaError) else 1.0, max(0.05, 2 * last_s))

@@ -1,0 +1,148 @@
+"""One visit to a server, to find all that would keep a configuration from running."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from asyncua import ua
+
+from pat_monitor.config.inputs import Inputs
+from pat_monitor.config.servers import Server
+from pat_monitor.config.streams import Stream
+from pat_monitor.core.acquisition.context import TAG
+from pat_monitor.core.acquisition.feed import Feed
+from pat_monitor.core.acquisition.lab_nodes import TIME, VALUE
+from pat_monitor.core.acquisition.samples import BAD, AxisRange, Curve, Moment, Sample
+from pat_monitor.core.events import Delivery, Reading
+from pat_monitor.errors import InputError
+from pat_monitor.opcua.channel import FAULTS, explain
+from pat_monitor.opcua.intake import labs_of, streams_of
+from pat_monitor.opcua.nodes import Found, find_lab, find_streams, node_id, node_problem
+from pat_monitor.opcua.session import Session
+from pat_monitor.opcua.writing import outputs_of, writable_type
+
+MOST_S = 60.0
+_NUMBER = (int, float), "a number"
+_SIMPLE = (int, float, str), "a number, a text or a Boolean"
+_KINDS: dict[str, tuple[tuple[type, ...], str]] = {
+    "spectrum": ((np.ndarray, Curve), "an array of numbers"),
+    "axis": ((np.ndarray, AxisRange), "an array of numbers"),
+    "counter": _NUMBER,
+    TAG: _NUMBER,
+    VALUE: ((int, float, str), "a number or a text"),
+    "sampled_at": ((datetime, str), "a date and time"),
+}
+
+
+@dataclass(frozen=True)
+class Probe:
+    problems: list[str] = field(default_factory=list)
+    readings: dict[str, Reading] = field(default_factory=dict)  # the current one, by stream
+
+
+async def probe(name: str, server: Server, streams: Mapping[str, Stream], *, pki_dir: Path) -> Probe:
+    """Check the streams, lab nodes and write-back of the server `name`. Nothing is written."""
+    result = Probe()
+    try:
+        async with asyncio.timeout(MOST_S), Session(name, server, pki_dir) as session:
+            inputs = streams_of(name, streams)
+            for stream, found in (await find_streams(session, inputs)).items():
+                await _check_stream(session, stream, inputs[stream], found, result)
+            for stream, lab in labs_of(name, streams).items():
+                found = find_lab(lab, session.namespaces)
+                await _read(session, found, {TIME: "sampled_at"} if lab.sampled_at else {}, may_be_bad=True)
+                result.problems.extend(
+                    f"streams.{stream}: lab {found.describe(*problem)}" for problem in found.problems.items()
+                )
+            for stream, settings in outputs_of(name, streams).items():
+                result.problems.extend(
+                    f"streams.{stream}: {text}" for text in await _check_outputs(session, settings)
+                )
+    except FAULTS as error:
+        result.problems.append(f"servers.{name}: {server.url}: {explain(error)}")
+    return result
+
+
+def _holds(value: Any) -> str:
+    if isinstance(value, np.ndarray | list | Curve):
+        return "an array" if not isinstance(value, list) else "an array of other things"
+    return "a single number" if isinstance(value, int | float) else f"a {type(value).__name__}"
+
+
+async def _read(
+    session: Session, found: Found, kinds: Mapping[str, str], *, may_be_bad: bool
+) -> dict[str, Sample]:
+    """Read each node, and add to `found.problems` what is wrong with it."""
+    nodes = list(found.nodes.values())
+    levels = await session.read(nodes, ua.AttributeIds.UserAccessLevel)
+    samples = dict(zip(found.nodes, await session.read(nodes), strict=True))
+    for (role, sample), level in zip(samples.items(), levels, strict=True):
+        types, expected = _KINDS.get(kinds.get(role) or "".join(role.partition(":")[:2]), _SIMPLE)
+        if level.code & BAD:
+            found.problems[role] = node_problem(level.code)
+        elif isinstance(level.value, int) and not level.value & 1:
+            found.problems[role] = "this login may not read it"
+        elif sample.code & BAD or sample.value is None:
+            if not may_be_bad:
+                found.problems[role] = node_problem(sample.code) if sample.code & BAD else "it holds no value"
+        elif not isinstance(sample.value, types):
+            found.problems[role] = f"it holds {_holds(sample.value)}, not {expected}"
+    return samples
+
+
+async def _check_stream(session: Session, stream: str, inputs: Inputs, found: Found, result: Probe) -> None:
+    samples = await _read(session, found, {}, may_be_bad=False)
+    feed, out, moment = Feed(stream, inputs, None), Delivery(), Moment(0.0, session.server_us, 0.0)
+    newest_us = max((sample.source_us for sample in samples.values()), default=0)
+    for role, sample in samples.items():
+        if role not in found.problems:
+            feed.listen(role)
+            feed.take(role, [sample], moment)
+    # Only the present values of the tags can be had, so the reading is taken as present too.
+    for role, signal in feed.context.signals.items():
+        if (sample := samples.get(role, Sample(None))).source_us and role not in found.problems:
+            signal.at(newest_us, session.server_us)
+    feed.flush(out, moment, patient=False)
+    if out.readings:
+        reading = result.readings[stream] = out.readings[-1]
+        if (
+            reading.spectrum is not None
+            and reading.axis is not None
+            and len(reading.axis) != len(reading.spectrum)
+        ):
+            found.problems["axis"] = (
+                f"it has {len(reading.axis)} points, and the spectrum {len(reading.spectrum)}"
+            )
+    elif not found.problems:
+        found.problems[feed.triggers[0]] = "it holds no reading yet"
+    result.problems.extend(
+        f"streams.{stream}: {found.describe(*problem)}" for problem in found.problems.items()
+    )
+
+
+async def _check_outputs(session: Session, stream: Stream) -> list[str]:
+    targets = [("health_node", stream.write.health_node), ("heartbeat_node", stream.write.heartbeat_node)]
+    for settings in stream.properties.values():
+        targets += [("write_node", settings.write_node), ("valid_node", settings.valid_node)]
+    problems = []
+    for key, text in targets:
+        if text is None:
+            continue
+        try:
+            node = node_id(text, session.namespaces)
+            kind = await writable_type(session, node)
+            (level,) = await session.read([node], ua.AttributeIds.UserAccessLevel)
+            (rank,) = await session.read([node], ua.AttributeIds.ValueRank)
+            if isinstance(level.value, int) and not level.value & 2:
+                raise InputError("this login may not write it")
+            if isinstance(rank.value, int) and rank.value >= 0:
+                raise InputError("it holds an array, not a single number")
+            if kind == ua.VariantType.Boolean and key in ("write_node", "health_node"):
+                raise InputError("it is a Boolean, which can't hold a number")
+        except InputError as error:
+            problems.append(f"{key} {text}: {error}")
+    return problems

@@ -1,0 +1,236 @@
+"""A session with a server, which outlives the connections that carry it."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from asyncua import ua
+from asyncua.crypto.security_policies import SecurityPolicyNone
+
+from pat_monitor.clock import steady_s, wall_us
+from pat_monitor.config.servers import Server
+from pat_monitor.core.acquisition.samples import Sample
+from pat_monitor.errors import InputError
+from pat_monitor.opcua import channel, decoding, trust
+from pat_monitor.opcua.wire import Wire
+
+T = TypeVar("T")
+NODES_A_CALL = 50  # small servers refuse more
+
+
+def batches(things: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (things[start : start + NODES_A_CALL] for start in range(0, len(things), NODES_A_CALL))
+
+
+@dataclass(kw_only=True)
+class _Ticket:
+    """What it takes to claim a session again."""
+
+    url: str
+    token: str
+    nonce: str
+    server_started: str
+
+
+class Session:
+    """With a `ticket_file`, a session left behind by a killed process is closed by the next one.
+
+    Servers allow few sessions, and would otherwise lock a restarting daemon out for `hold_s`.
+    """
+
+    def __init__(self, name: str, server: Server, pki_dir: Path, ticket_file: Path | None = None) -> None:
+        self.server = server
+        self.namespaces: list[str] = []
+        self.started = ""  # the server's start time, which tells one run of it from another
+        self.server_us = 0  # its clock at the last read
+        self._name, self._pki_dir, self._ticket_file = name, pki_dir, ticket_file
+        self._client = channel.new_client(server)
+        self._wire: Wire | None = None
+        self._certificate: bytes | None = None
+        self._renew_at_s = 0.0
+        self._ticket: _Ticket | None = None
+
+    async def connect(self) -> bool:
+        """Connect, and return whether the session is the one that we had."""
+        self.drop()
+        if self._ticket is None:
+            await self._close_leftover()
+        elif await self._reclaim(self._ticket):
+            return True
+        await self._open()
+        try:
+            created = await self._client.create_session()
+            self._ticket = None
+            await self._activate(created.ServerEndpoints)
+            self.started = await self._read_server()
+        except BaseException:
+            await self._end()
+            raise
+        self._keep_ticket()
+        return False
+
+    async def _open(self) -> None:
+        self.drop()
+        self._client.uaclient.session.reset_authentication_token()
+        self._wire, self._certificate = await channel.verified_channel(
+            self._client, self._name, self.server, self._pki_dir
+        )
+        self._plan_renewal()
+
+    async def _reclaim(self, ticket: _Ticket) -> bool:
+        token = ua.NodeId.from_string(ticket.token)
+        if isinstance(token.Identifier, int):
+            # A server that numbers its tokens may, after a restart, have given ours to another client.
+            async with Session(self._name, self.server, self._pki_dir) as visitor:
+                if visitor.started != ticket.server_started:
+                    return False
+        await self._open()
+        self._client.uaclient.session.restore_authentication_token(token)
+        self._client._server_nonce = bytes.fromhex(ticket.nonce) or None  # type: ignore[assignment]
+        self._client.security_policy.peer_certificate = self._certificate
+        try:
+            await self._activate(await self._client.get_endpoints())
+            self._keep_ticket(ticket.server_started)
+            return await self._read_server() == ticket.server_started
+        except ua.UaStatusCodeError:
+            return False
+
+    async def _activate(self, endpoints: list[ua.EndpointDescription]) -> None:
+        client, server = self._client, self.server
+        if self._certificate and client.security_policy.peer_certificate != self._certificate:
+            raise InputError("the server changed its certificate while we were connecting")
+        endpoint = client.find_endpoint(endpoints, client.security_policy.Mode, client.security_policy.URI)
+        # asyncua takes the first token policy of a kind, so those that encrypt go first.
+        client._policy_ids = sorted(endpoint.UserIdentityTokens, key=self._in_clear)
+        if server.user_certificate and server.user_key:
+            client.user_private_key = await asyncio.to_thread(trust.read_key, server.user_key)
+            await client.activate_session(certificate=trust.read_certificate(server.user_certificate))
+        elif server.password:
+            if self._in_clear(client.server_policy(ua.UserTokenType.UserName)):
+                raise InputError(
+                    'the server would take the password in clear, so it was not sent; use security = "encrypt"'
+                )
+            await client.activate_session(server.user, trust.read_secret(server.password))
+        else:
+            await client.activate_session()
+
+    def _in_clear(self, policy: ua.UserTokenPolicy) -> bool:
+        uri = policy.SecurityPolicyUri or self._client.security_policy.URI
+        return uri == SecurityPolicyNone.URI and self.server.security != "encrypt"
+
+    async def _read_server(self) -> str:
+        """Read the namespaces, and return the server's start time."""
+        ids = (ua.ObjectIds.Server_NamespaceArray, ua.ObjectIds.Server_ServerStatus_StartTime)
+        namespaces, started = await self.read([ua.NodeId(ua.Int32(number)) for number in ids])
+        self.namespaces = namespaces.value if isinstance(namespaces.value, list) else []
+        return started.value.isoformat() if isinstance(started.value, datetime) else ""
+
+    async def namespaces_changed(self) -> bool:
+        before = self.namespaces
+        await self._read_server()
+        return self.namespaces != before
+
+    def _keep_ticket(self, started: str | None = None) -> None:
+        self._ticket = _Ticket(
+            url=self.server.url,
+            token=self._client.uaclient.session.authentication_token.to_string(),
+            nonce=(self._client._server_nonce or b"").hex(),
+            server_started=self.started if started is None else started,
+        )
+        if self._ticket_file:
+            with contextlib.suppress(OSError):  # a full disk must not keep us from the server
+                trust.write_private(self._ticket_file, json.dumps(asdict(self._ticket)).encode())
+
+    async def _close_leftover(self) -> None:
+        try:
+            ticket = _Ticket(**json.loads(self._ticket_file.read_bytes())) if self._ticket_file else None
+        except (OSError, ValueError, TypeError):
+            return
+        if ticket and ticket.url == self.server.url:
+            with contextlib.suppress(ua.UaError, ValueError):
+                if await self._reclaim(ticket):
+                    await self._end()
+        self._forget()
+
+    def _forget(self) -> None:
+        self._ticket = None
+        if self._ticket_file:
+            with contextlib.suppress(OSError):
+                self._ticket_file.unlink()
+
+    def _plan_renewal(self) -> None:
+        self._renew_at_s = steady_s() + 0.6 * self._client.secure_channel_timeout / 1000
+
+    async def renew_if_due(self) -> bool:
+        if steady_s() < self._renew_at_s:
+            return False
+        await self._client.open_secure_channel(renew=True)
+        self._client.uaclient.revolve_security_token()
+        self._plan_renewal()
+        return True
+
+    async def exchange(self, request: Any, extra_s: float = 0.0) -> bytes:
+        if self._wire is None:
+            raise ConnectionError("the connection was closed")
+        return await self._wire.exchange(request, extra_s)
+
+    async def call(self, service: str, **parameters: Any) -> Any:
+        """Call a service by its name in the specification, such as "Browse", and return its response."""
+        request = getattr(ua, service + "Request")()
+        for name, value in parameters.items():
+            setattr(getattr(request, "Parameters", request), name, value)
+        return decoding.response(getattr(ua, service + "Response"), await self.exchange(request))
+
+    async def read(
+        self, nodes: Sequence[ua.NodeId], attribute: ua.AttributeIds = ua.AttributeIds.Value
+    ) -> list[Sample]:
+        samples: list[Sample] = []
+        for some in batches(nodes):
+            request = ua.ReadRequest()
+            request.Parameters.TimestampsToReturn = ua.TimestampsToReturn.Both
+            request.Parameters.NodesToRead = [ua.ReadValueId(node, ua.IntegerId(attribute)) for node in some]
+            server_us, found = decoding.read_response(await self.exchange(request))
+            if len(found) != len(some):
+                raise decoding.DecodeError(f"{len(found)} values for {len(some)} nodes")
+            self.server_us = server_us or wall_us()
+            samples += found
+        return samples
+
+    def drop(self) -> None:
+        """Let go of the connection, and leave the session on the server."""
+        if self._wire:
+            self._wire.abort()
+        self._wire = None
+
+    async def _end(self) -> bool:
+        """Close the session on the server, if that can be done at once."""
+        try:
+            async with asyncio.timeout(1):
+                await self.call("CloseSession", DeleteSubscriptions=True)
+                if self._wire:
+                    await channel.close_channel(self._wire)
+        except channel.FAULTS:
+            return False
+        finally:
+            self.drop()
+        return True
+
+    async def close(self) -> None:
+        if await self._end():
+            self._forget()
+
+    async def __aenter__(self) -> "Session":
+        try:
+            await self.connect()
+        except BaseException:
+            self.drop()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

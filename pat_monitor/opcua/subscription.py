@@ -1,0 +1,226 @@
+"""The Publish loop: every notification message once and in order, or word that it is lost."""
+
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Sequence
+
+from asyncua import ua
+
+from pat_monitor.clock import steady_s, wall_us
+from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment
+from pat_monitor.opcua import decoding
+from pat_monitor.opcua.decoding import DecodeError, Message
+from pat_monitor.opcua.items import Item, News, WatchEnded
+from pat_monitor.opcua.nodes import node_problem
+from pat_monitor.opcua.session import Session, batches
+
+log = logging.getLogger(__name__)
+
+KEEP_ALIVE_S = 0.5
+MESSAGE_BYTES = 1 << 20  # well under the limit of any common server, so that a backlog always fits
+LAST_SEQUENCE = 2**32 - 1  # then comes 1
+LOST = Doubt("a message from the server was lost", True)
+_codes = ua.StatusCodes
+_NO_FILTER = (
+    _codes.BadMonitoredItemFilterUnsupported,
+    _codes.BadMonitoredItemFilterInvalid,
+    _codes.BadFilterNotAllowed,
+)
+
+
+def ahead(sequence: int, expected: int) -> int:
+    """How many messages lie between; negative for one that is past.
+
+    >>> ahead(7, 5), ahead(4, 5), ahead(2, LAST_SEQUENCE)
+    (2, -1, 2)
+    """
+    half = LAST_SEQUENCE // 2
+    return (sequence - expected + half) % LAST_SEQUENCE - half
+
+
+class Subscription:
+    """One request is out at a time, so a slow consumer leaves the backlog in the server's bounded queues."""
+
+    def __init__(self, session: Session, counters: Counter[str]) -> None:
+        self._session, self._counters = session, counters
+        self._handles = itertools.count(1)
+        self._id = 0
+        self._expected = 1
+        self._keep_alive_s = KEEP_ALIVE_S
+        self._most_values = 32
+        self._held: tuple[Message, float] | None = None  # a response, and when we asked for it
+        self._unstored: list[int] = []
+        self._stored: list[int] = []
+        self._drained_s = 0.0
+
+    def _timing(self) -> dict[str, float]:
+        server = self._session.server
+        keep_alive = max(1, int(KEEP_ALIVE_S / server.publish_interval_s))
+        return {
+            "RequestedPublishingInterval": server.publish_interval_s * 1000,
+            "RequestedMaxKeepAliveCount": keep_alive,
+            "RequestedLifetimeCount": min(
+                2**31, max(3 * keep_alive, int(server.hold_s / server.publish_interval_s))
+            ),
+            "MaxNotificationsPerPublish": self._most_values,
+        }
+
+    async def start(self) -> None:
+        granted = (
+            await self._session.call("CreateSubscription", PublishingEnabled=True, **self._timing())
+        ).Parameters
+        self._id, self._expected, self._held = granted.SubscriptionId, 1, None
+        self._keep_alive_s = granted.RevisedPublishingInterval * granted.RevisedMaxKeepAliveCount / 1000
+        self._unstored, self._stored, self._drained_s = [], [], steady_s()
+
+    async def resume(self, *, same_session: bool) -> bool:
+        if same_session:
+            return True
+        try:
+            moved = await self._session.call(
+                "TransferSubscriptions", SubscriptionIds=[self._id], SendInitialValues=False
+            )
+        except ua.UaStatusCodeError:
+            return False
+        transferred = any(result.StatusCode.is_good() for result in moved.Parameters.Results)
+        self._counters["transfers"] += transferred
+        return transferred
+
+    async def fit(self, largest_bytes: int) -> None:
+        most = max(1, MESSAGE_BYTES // (largest_bytes + 100))
+        if not most / 2 <= self._most_values <= most:
+            self._most_values = most
+            try:
+                await self._session.call("ModifySubscription", SubscriptionId=self._id, **self._timing())
+            except ua.UaStatusCodeError as error:
+                log.warning("%s: can't set the size of messages: %s", self._session.server.url, error)
+
+    async def add(self, items: Sequence[Item]) -> None:
+        server = self._session.server
+        for some in batches(items):
+            # Without this filter, a value equal to the last is never reported.
+            stamps = ua.DataChangeFilter(Trigger=ua.DataChangeTrigger.StatusValueTimestamp)
+            if refused := await self._create(some, stamps if server.notify_on == "timestamp" else None):
+                await self._create(refused, None)
+        if short := [
+            item.queue_size for item in items if item.handle and item.queue_size < server.queue_size
+        ]:
+            log.info("%s queues only %d values of a node during an outage", server.url, min(short))
+
+    async def _create(self, items: Sequence[Item], trigger: ua.DataChangeFilter | None) -> list[Item]:
+        """Return the items for which the server refused the filter."""
+        # Handles are never reused, so an item whose creation went unanswered can't double our samples.
+        requests = [ua.MonitoredItemCreateRequest(MonitoringMode=ua.MonitoringMode.Reporting) for _ in items]
+        for request, item in zip(requests, items, strict=True):
+            request.ItemToMonitor = ua.ReadValueId(item.node, ua.IntegerId(ua.AttributeIds.Value))
+            request.RequestedParameters = ua.MonitoringParameters(
+                next(self._handles), 0.0, trigger, self._session.server.queue_size, DiscardOldest=True
+            )
+        try:
+            answer = await self._session.call(
+                "CreateMonitoredItems",
+                SubscriptionId=self._id,
+                TimestampsToReturn=ua.TimestampsToReturn.Both,
+                ItemsToCreate=requests,
+            )
+        except ua.uaerrors.BadSubscriptionIdInvalid:
+            raise WatchEnded from None
+        refused = []
+        for item, request, result in zip(items, requests, answer.Results, strict=False):
+            if not (code := result.StatusCode.value) & BAD:
+                item.handle, item.server_id = request.RequestedParameters.ClientHandle, result.MonitoredItemId
+                item.queue_size, item.sampling_s = (
+                    result.RevisedQueueSize,
+                    result.RevisedSamplingInterval / 1000,
+                )
+            item.problem = node_problem(code) if code & BAD else None
+            if code in _NO_FILTER:
+                refused.append(item)
+        return refused
+
+    async def remove(self, items: Sequence[Item]) -> None:
+        for some in batches([item.server_id for item in items]):
+            try:
+                await self._session.call(
+                    "DeleteMonitoredItems", SubscriptionId=self._id, MonitoredItemIds=some
+                )
+            except ua.uaerrors.BadSubscriptionIdInvalid:
+                raise WatchEnded from None
+
+    def acknowledge(self) -> None:
+        self._stored += self._unstored
+        self._unstored.clear()
+
+    async def collect(self) -> News:
+        while self._held is None:
+            await self._publish()
+        message, asked_s = self._held
+        if self._expected > LAST_SEQUENCE - 1024 and 1 in (message.sequence, *message.available):
+            # Some servers wrap early, as the numbers of chunks may.
+            self._expected = self._expected if self._expected in message.available else 1
+        missed = ahead(message.sequence, self._expected)
+        if missed > 0:
+            return await self._recover(message, asked_s)
+        self._held = None
+        if message.ended:
+            raise WatchEnded
+        doubt = None
+        if message.has_data:
+            self._unstored.append(message.sequence)
+            if -1000 < missed < 0:  # sent again after a transfer
+                message.samples = {}
+            else:
+                self._expected = message.sequence % LAST_SEQUENCE + 1
+                doubt = self._lose(1) if missed or message.garbled else None
+        news = News(message.samples, self._moment(message, asked_s), message.more, doubt)
+        if not message.more:
+            self._drained_s = asked_s
+        return news
+
+    def _moment(self, message: Message, asked_s: float) -> Moment:
+        now_s = steady_s()
+        # A response that took longer than a keep-alive has been lying somewhere.
+        delay_us = int(1e6 * max(0.0, now_s - asked_s - self._keep_alive_s))
+        return Moment(
+            now_s, message.server_us + delay_us if message.server_us else wall_us(), now_s - self._drained_s
+        )
+
+    async def _publish(self) -> None:
+        request, asked_s = ua.PublishRequest(), steady_s()
+        request.Parameters.SubscriptionAcknowledgements = [
+            ua.SubscriptionAcknowledgement(self._id, sequence) for sequence in self._stored
+        ]
+        self._stored = []
+        try:
+            message = decoding.publish_response(await self._session.exchange(request, self._keep_alive_s))
+        except ua.uaerrors.BadNoSubscription:
+            raise WatchEnded from None
+        self._counters["messages"] += 1
+        if message.subscription == self._id:
+            self._held = message, asked_s
+        else:  # one whose creation went unanswered
+            await self._session.call("DeleteSubscriptions", SubscriptionIds=[message.subscription])
+
+    async def _recover(self, held: Message, asked_s: float) -> News:
+        """Fetch the expected message again, or skip to the next that the server still has."""
+        expected = self._expected
+        try:
+            request, again_s = ua.RepublishRequest(), steady_s()
+            request.Parameters = ua.RepublishParameters(self._id, expected)
+            message = decoding.republish_response(await self._session.exchange(request))
+            if message.sequence == expected and not message.garbled:
+                self._counters["republished"] += 1
+                self._unstored.append(expected)
+                self._expected = expected % LAST_SEQUENCE + 1
+                return News(message.samples, self._moment(message, again_s), more=True)
+        except (ua.UaStatusCodeError, DecodeError) as error:
+            if "Session" in type(error).__name__ or "Channel" in type(error).__name__:
+                raise  # the message may still be there once we have reconnected
+        later = [number for number in (*held.available, held.sequence) if ahead(number, expected) > 0]
+        self._expected = min(later, key=lambda number: ahead(number, expected))
+        return News({}, self._moment(held, asked_s), True, self._lose(ahead(self._expected, expected)))
+
+    def _lose(self, messages: int) -> Doubt:
+        self._counters["messages_lost"] += messages
+        return LOST

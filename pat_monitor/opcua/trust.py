@@ -1,0 +1,223 @@
+"""Our certificate, the list of trusted servers, and the secrets of a login."""
+
+import ipaddress
+import os
+import socket
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from asyncua.crypto.truststore import TrustStore
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from pat_monitor.config.fields import Secret
+from pat_monitor.config.servers import Server
+from pat_monitor.errors import InputError
+
+CERTIFICATE = "own/certificate.der"
+KEY = "own/key.pem"
+TRUSTED = "trusted"
+AUTHORITIES = "authorities"
+REVOKED = "revoked"
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replace a file that only its owner may read."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(path.name + ".new")
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content)
+    draft.replace(path)
+
+
+def make_certificate(pki_dir: Path, days: int) -> x509.Certificate:
+    """Make a self-signed application certificate (OPC UA Part 6, 6.2.2), in place of any old one."""
+    key, host, now = rsa.generate_private_key(65537, 2048), socket.gethostname(), datetime.now(UTC)
+    name = x509.Name(
+        [
+            x509.NameAttribute(NameOID.COMMON_NAME, f"pat-monitor@{host}"[:64]),
+            x509.NameAttribute(NameOID.ORGANIZATION_NAME, "pat-monitor"),
+        ]
+    )
+    names = [x509.UniformResourceIdentifier(f"urn:{host}:pat-monitor"), x509.DNSName(host)]
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=True,
+        key_encipherment=True,
+        data_encipherment=True,
+        key_agreement=False,
+        key_cert_sign=True,
+        crl_sign=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))  # the server's clock may be behind ours
+        .not_valid_after(now + timedelta(days=days))
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    write_private(pki_dir / KEY, pem)
+    (pki_dir / CERTIFICATE).write_bytes(certificate.public_bytes(serialization.Encoding.DER))
+    return certificate
+
+
+def read_certificate(path: Path) -> x509.Certificate:
+    try:
+        content = path.read_bytes()
+        pem = b"-----BEGIN" in content
+        return (x509.load_pem_x509_certificate if pem else x509.load_der_x509_certificate)(content)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except ValueError:
+        raise InputError(f"{path}: not a certificate in DER or PEM form") from None
+
+
+def read_key(path: Path) -> rsa.RSAPrivateKey:
+    try:
+        content = path.read_bytes()
+        pem = b"-----BEGIN" in content
+        key = (serialization.load_pem_private_key if pem else serialization.load_der_private_key)(
+            content, None
+        )
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (ValueError, TypeError):
+        key = None
+    if not isinstance(key, rsa.RSAPrivateKey):
+        raise InputError(f"{path}: not an RSA key in DER or PEM form, without a passphrase")
+    return key
+
+
+def own_identity(pki_dir: Path) -> tuple[x509.Certificate, rsa.RSAPrivateKey]:
+    if not (pki_dir / CERTIFICATE).exists():
+        raise InputError("we have no certificate yet; `pat-monitor certificate CONFIG` makes one")
+    certificate = read_certificate(pki_dir / CERTIFICATE)
+    if problem := _dates_problem(certificate):
+        raise InputError(f"our certificate {problem}; `pat-monitor certificate CONFIG --renew` makes another")
+    return certificate, read_key(pki_dir / KEY)
+
+
+def read_secret(secret: Secret) -> str:
+    if secret.env:
+        if not (text := os.environ.get(secret.env)):
+            raise InputError(f"the password's environment variable {secret.env} is not set")
+        return text
+    path = secret.file
+    if path is None:
+        if not (folder := os.environ.get("CREDENTIALS_DIRECTORY")):
+            raise InputError(f"the password's credential {secret.credential} needs systemd's LoadCredential=")
+        path = Path(folder, str(secret.credential))
+    try:
+        text = path.read_text(encoding="utf-8").rstrip("\r\n")
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "not UTF-8 text"
+        raise InputError(f"the password file {path}: {reason}") from None
+    if not text:
+        raise InputError(f"the password file {path} is empty")
+    return text
+
+
+def fingerprint(certificate: x509.Certificate) -> str:
+    return certificate.fingerprint(hashes.SHA256()).hex()
+
+
+def _alternative_names(certificate: x509.Certificate, *kinds: type) -> list[str]:
+    return [
+        str(name.value)
+        for extension in certificate.extensions
+        if isinstance(extension.value, x509.SubjectAlternativeName)
+        for name in extension.value
+        if isinstance(name, kinds)
+    ]
+
+
+def application_uri(certificate: x509.Certificate) -> str:
+    return next(iter(_alternative_names(certificate, x509.UniformResourceIdentifier)), "")
+
+
+def hosts(certificate: x509.Certificate) -> list[str]:
+    return _alternative_names(certificate, x509.DNSName, x509.IPAddress)
+
+
+def _host_key(host: str) -> str:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.lower().rstrip(".")
+    return "localhost" if address.is_loopback else str(address)
+
+
+def _dates_problem(certificate: x509.Certificate) -> str | None:
+    if datetime.now(UTC) > certificate.not_valid_after_utc:
+        return f"expired on {certificate.not_valid_after_utc:%Y-%m-%d}"
+    if datetime.now(UTC) < certificate.not_valid_before_utc:
+        return f"is not valid until {certificate.not_valid_before_utc:%Y-%m-%d %H:%M} UTC"
+    return None
+
+
+def flaws(certificate: x509.Certificate, server: Server, uri: str) -> list[str]:
+    """What is wrong with a server's certificate, trusted or not. `uri` is the server's own name for itself."""
+    found = []
+    if problem := _dates_problem(certificate):
+        found.append(f"the server's certificate {problem}; renew it on the server, or mend the clock")
+    host = server.certificate_host or urlsplit(server.url).hostname or ""
+    if _host_key(host) not in map(_host_key, hosts(certificate)):
+        found.append(
+            f"the server's certificate is for {', '.join(hosts(certificate)) or 'no host'}, not for {host}; "
+            "use that name in url, or give it as certificate_host"
+        )
+    if uri != application_uri(certificate):
+        found.append(
+            f"the server's certificate is for the application {application_uri(certificate)!r}, not {uri!r}"
+        )
+    key = certificate.public_key()
+    if not isinstance(key, rsa.RSAPublicKey) or key.key_size < 2048:
+        found.append("the server's certificate needs an RSA key of 2048 bits or more")
+    return found
+
+
+def pin(pki_dir: Path, certificate: x509.Certificate) -> Path:
+    path = pki_dir / TRUSTED / f"{fingerprint(certificate)[:32]}.der"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(certificate.public_bytes(serialization.Encoding.DER))
+    return path
+
+
+def _files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.glob("*")) if path.suffix.lower() in (".der", ".pem")]
+
+
+async def verify(certificate: x509.Certificate, name: str, server: Server, uri: str, pki_dir: Path) -> None:
+    """Raise an `InputError` with every reason not to trust this server. The lists are read afresh."""
+    found = flaws(certificate, server, uri)
+    store = TrustStore([pki_dir / AUTHORITIES], [pki_dir / REVOKED])
+    try:
+        await store.load_crl()
+        if _files(pki_dir / AUTHORITIES):
+            await store.load_trust()
+    except ValueError:
+        raise InputError(f"a file in {pki_dir / AUTHORITIES} or {pki_dir / REVOKED} is damaged") from None
+    if store.is_revoked(certificate):
+        found.append("the server's certificate has been revoked")
+    elif certificate not in map(read_certificate, _files(pki_dir / TRUSTED)) and not store.is_trusted(
+        certificate
+    ):
+        found.append(
+            f"the server's certificate (SHA-256 {fingerprint(certificate)}) is not trusted; "
+            f"check it and trust it with `pat-monitor trust CONFIG {name}`"
+        )
+    if found:
+        raise InputError(". Also, ".join(found))
