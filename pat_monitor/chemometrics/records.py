@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import hashlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
 import numpy as np
@@ -11,6 +12,7 @@ import pydantic
 from pydantic import AllowInfNan, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.errors import raise_problems
 
 T = TypeVar("T")
 
@@ -84,6 +86,15 @@ def list_problems(error: pydantic.ValidationError) -> list[str]:
         f"{'.'.join(map(str, found['loc']))}: {found['msg'].removeprefix('Value error, ')}".removeprefix(": ")
         for found in error.errors(include_url=False, include_input=False)
     ]
+
+
+@contextmanager
+def checking(where: str) -> Iterator[None]:
+    """Turn a record's refusal of its fields into an InputError."""
+    try:
+        yield
+    except pydantic.ValidationError as error:
+        raise_problems(where, list_problems(error))
 
 
 def fingerprint(value: object) -> str:

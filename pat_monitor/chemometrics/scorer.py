@@ -21,7 +21,7 @@ from pat_monitor.chemometrics.steps import Grid, Keep, Resample, Step, Transform
 from pat_monitor.errors import InputError
 
 # Fewer points than this, as on a filter photometer, can be equal by chance.
-_FEWEST_FLAT = 5
+FEWEST_FLAT = 5
 
 _WARNING_AND_ALARM = (
     (Status.RESIDUAL_WARNING, Status.HIGH_RESIDUAL),
@@ -134,7 +134,7 @@ class Scorer:
                 raise InputError(f"the calibration {error}. Export the full range, or recalibrate.") from None
             self._transforms = [onto_grid, *build_steps(steps, grid)[0]]
         self._used = slice(used[0], used[-1] + 1) if (np.diff(used) == 1).all() else used
-        self._flat_stride = len(used) // 2 if len(used) >= _FEWEST_FLAT else 0
+        self._flat_stride = len(used) // 2 if len(used) >= FEWEST_FLAT else 0
         self._steps = (Resample(axis=source[used]), Resample(axis=grid.axis), *steps)
         self._layout = (used, grid.cuts)
 

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import orjson
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 
 from pat_monitor.chemometrics.calibration import Calibration
-from pat_monitor.chemometrics.records import Matrix, Vector, list_problems, record
+from pat_monitor.chemometrics.records import Matrix, Vector, checking, record
 from pat_monitor.chemometrics.scores import Scores
 from pat_monitor.chemometrics.status import UNUSABLE
-from pat_monitor.errors import InputError, raise_problems
+from pat_monitor.errors import InputError
 
 FORMAT = "pat-monitor calibration"
 VERSION = 1
@@ -86,11 +86,8 @@ def parse_calibration(data: bytes, source: str, *, samples: bool = True) -> Cali
         )
     if not samples and isinstance(content := document.get("calibration"), dict):
         content.update(samples=None, summary=None)
-    try:
+    with checking(source):
         file = _adapter().validate_python(document)
-    except ValidationError as error:
-        raise_problems(source, list_problems(error))
-        raise
     problems = _failed_checks(file.calibration, file.checks)
     if not problems and file.id not in (None, file.calibration.id):
         problems = [f"its content no longer matches its id {file.id}"]

@@ -1,0 +1,1 @@
+"""From samples to a calibration. These modules use SciPy, so the daemon imports none of them to score."""

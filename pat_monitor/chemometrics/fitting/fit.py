@@ -1,0 +1,147 @@
+"""From samples and a recipe to a finished calibration."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.calibration import Calibration, Property
+from pat_monitor.chemometrics.fitting import mlr, review, safeguards
+from pat_monitor.chemometrics.fitting.limits import find_limits
+from pat_monitor.chemometrics.fitting.review import Evidence
+from pat_monitor.chemometrics.fitting.screening import check_recipe, usable_samples
+from pat_monitor.chemometrics.fitting.validation import Progress, Trial, no_progress, with_neighbours
+from pat_monitor.chemometrics.model import LEVERAGE, PREDICTIONS, Model
+from pat_monitor.chemometrics.recipe import Recipe
+from pat_monitor.chemometrics.samples import Samples
+from pat_monitor.errors import InputError
+
+
+def fit(
+    samples: Samples,
+    recipe: Recipe | None = None,
+    *,
+    test: Samples | None = None,
+    progress: Progress = no_progress,
+) -> Calibration:
+    """Fit, cross-validate and set limits. The result carries `samples`, `recipe` and a summary."""
+    recipe = recipe or Recipe()
+    check_recipe(samples, recipe)
+    usable, warnings = usable_samples(samples, recipe)
+    asked = Trial(samples=usable, recipe=recipe, progress=progress)
+    if recipe.intercept and asked.design.constant().all():
+        raise InputError(
+            "the inputs are the same in every sample, so there is nothing to fit. Check the table."
+        )
+    trial, searched = asked.search() if recipe.search else (asked, {})
+    design = trial.design
+
+    by_size, components = _choose_components(trial)
+    model = with_neighbours(trial.fit_model(design, components, final=True), design.variables)
+    if recipe.method in ("pls", "pcr", "pca"):
+        _require_components(trial, model)
+        components = model.components
+    evidence = _cross_validate(trial, model, components, by_size)
+    if evidence and recipe.search:
+        words = f"{asked.blocks.words}, with the search repeated in each"
+        evidence = replace(
+            evidence, folds=replace(asked.blocks, words=words), errors=asked.errors_of_search()
+        )
+
+    summary = review.summarise(trial, model, evidence)
+    limits, typical = (
+        find_limits(model, evidence.left_out, design.variables, recipe) if evidence else ({}, {})
+    )
+    calibration = Calibration(
+        method=recipe.method,
+        axis=samples.axis,
+        tags=samples.tags,
+        steps=trial.preprocessed.done,
+        model=model,
+        properties=tuple(
+            _property(trial, model, evidence, i, p.sec) for i, p in enumerate(summary.properties)
+        ),
+        limits=limits,
+        typical=typical,
+        envelope=safeguards.envelope_of(usable.spectra),
+        recipe=recipe,
+    )
+    calibration = safeguards.with_tag_estimates(calibration, design.variables)
+    summary = replace(
+        summary,
+        warnings=(*warnings, *summary.warnings),
+        fitted=review.score_samples(calibration, usable),
+        cv_errors=None if by_size is None else np.sqrt((by_size**2).mean(axis=1)),
+        search=searched,
+    )
+    if test is not None:
+        try:
+            summary = review.with_test(summary, review.score_samples(calibration, test))
+        except InputError as error:
+            raise InputError(f"the test set: {error}") from None
+    return replace(calibration, summary=summary, samples=samples)
+
+
+def _choose_components(trial: Trial) -> tuple[Floats | None, int]:
+    """Return the errors with each number of components, and the choice. For MLR it sizes the residual check."""
+    recipe, variables = trial.recipe, trial.design.variables.shape[1]
+    if recipe.method == "cls":
+        return None, 0
+    if recipe.method == "mlr":
+        if not mlr.needs_residual_check(trial.design, recipe):
+            if recipe.components:
+                raise InputError("MLR on all its inputs has no components. Leave --components out.")
+            return None, 0
+        return None, min(recipe.components or trial.choose_components(trial.errors_by_size()), variables - 1)
+    most = min(variables, len(trial.design) - 2)
+    if (recipe.components or 1) > most:
+        raise InputError(
+            f"{len(trial.design)} samples of {variables} variables allow at most {most} components, "
+            f"not {recipe.components}. Ask for fewer, or leave --components out."
+        )
+    errors = trial.errors_by_size()
+    return errors, trial.choose_components(errors)
+
+
+def _require_components(trial: Trial, model: Model) -> None:
+    if not model.components:
+        raise InputError("the inputs have no relation at all to the targets. Check the references.")
+    if model.components < (trial.recipe.components or 0):
+        raise InputError(
+            f"the inputs are rank-deficient: they hold only {model.components} components, not "
+            f"{trial.recipe.components}. Ask for fewer or, if the inputs differ widely in size, add --scale."
+        )
+
+
+def _cross_validate(trial: Trial, model: Model, components: int, by_size: Floats | None) -> Evidence | None:
+    if (
+        trial.recipe.method == "cls"
+        and len(np.unique(trial.groups)) <= review.parameters_of(trial, model) + 1
+    ):
+        return None  # such as one spectrum for each pure component
+    folds, blocks = trial.folds, trial.blocks
+    table = trial.left_out(components, blocks, "Setting limits")
+    if by_size is not None:
+        errors = by_size[components - 1, :, : len(trial.design.targets)]
+    else:
+        predicted = table if folds is blocks else trial.left_out(components, folds, "Cross-validating")
+        errors = predicted[:, PREDICTIONS:] - trial.design.y[folds.rows]
+    return Evidence(folds=folds, errors=errors, left_out=blocks.by_sample(table))
+
+
+def _property(
+    trial: Trial, model: Model, evidence: Evidence | None, target: int, sec: float | None
+) -> Property:
+    recipe, name, y = trial.recipe, trial.design.targets[target], trial.design.y[:, target]
+    known = Property(name=name, unit=recipe.units.get(name))
+    if evidence is None:
+        return replace(known, low=y.min(), high=y.max())
+    errors, leverage = evidence.errors[:, target], evidence.left_out[evidence.folds.rows, LEVERAGE]
+    # SEC is honest only for plain least squares. Components, selection and shrinkage are tuned to the samples.
+    sigma = max(sec or 0.0, safeguards.noise_of(errors, leverage))
+    if recipe.robust:
+        typical = 1.4826 * float(np.median(np.abs(errors) / np.sqrt(1 + leverage)))
+        sigma = max(float(trial.regression.solution.sigma[0]), typical)
+    elif recipe.method == "mlr" and not (recipe.select or recipe.ridge) and sec is not None:
+        sigma = sec
+    return safeguards.with_accuracy(known, y, errors, sigma, len(y) - review.parameters_of(trial, model))

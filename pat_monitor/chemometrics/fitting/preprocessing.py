@@ -1,0 +1,161 @@
+"""Preprocessing as users write it, such as `savgol:15:2:1`, turned into fitted steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from pat_monitor.chemometrics import steps
+from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.matching import describe_axis
+from pat_monitor.chemometrics.records import list_problems
+from pat_monitor.chemometrics.steps import Grid, Step
+from pat_monitor.errors import InputError
+
+FORMS = {
+    "range": "range:LOW:HIGH[:LOW:HIGH]...",
+    "snv": "snv",
+    "msc": "msc",
+    "emsc": "emsc[:ORDER]",
+    "savgol": "savgol:WINDOW:ORDER[:DERIVATIVE[:EDGES]]",
+    "detrend": "detrend[:ORDER]",
+    "normalise": "normalise:area, normalise:norm, normalise:max or normalise:band:LOW:HIGH",
+    "baseline": "baseline[:SMOOTHNESS[:ASYMMETRY]]",
+    "absorbance": "absorbance[:percent]",
+    "despike": "despike[:WINDOW[:THRESHOLD]]",
+    "resample": "resample[:FIRST:LAST:SPACING]",
+}
+_SPELLINGS = {"normalize": "normalise", "als": "baseline"}
+_MOST_POINTS = 100_000
+
+# Steps whose arguments are just their fields, in this order.
+_PLAIN: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "snv": (steps.Snv, ()),
+    "savgol": (steps.Savgol, ("window", "order", "derivative", "edges")),
+    "detrend": (steps.Detrend, ("order",)),
+    "baseline": (steps.Baseline, ("smoothness", "asymmetry")),
+    "despike": (steps.Despike, ("window", "threshold")),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessed:
+    """Spectra part of the way through their preprocessing."""
+
+    spectra: Floats
+    grid: Grid
+    done: tuple[Step, ...] = ()
+    left: tuple[str, ...] = ()  # from the first step that learns from the samples
+
+    @np.errstate(all="ignore")
+    def advance(self, train: Ints | slice | None) -> "Preprocessed":
+        """Run the remaining steps, fitted on the rows `train`. With None, stop at one that must be fitted."""
+        spectra, grid, done, left = self.spectra, self.grid, self.done, self.left
+        while left and (train is not None or _split(left[0])[0] not in ("msc", "emsc")):
+            try:
+                step = _make_step(left[0], grid, spectra[slice(0) if train is None else train])
+                transform, grid = step.build(grid)
+            except ValueError as error:
+                why = "; ".join(list_problems(error)) if isinstance(error, ValidationError) else error
+                form = FORMS.get(_split(left[0])[0])
+                advice = f"Write it as {form}" if form else f"The steps are {', '.join(FORMS)}"
+                raise InputError(f"preprocessing step {left[0]!r}: {why}. {advice}.") from None
+            spectra, done, left = transform(spectra), (*done, step), left[1:]
+        return Preprocessed(spectra=spectra, grid=grid, done=done, left=left)
+
+
+def start_preprocessing(texts: Sequence[str], axis: Floats, spectra: Floats) -> Preprocessed:
+    """Run the leading steps that treat each spectrum alone, and so are the same in every fold."""
+    merged: list[str] = []
+    for text in texts:
+        if merged and _split(merged[-1])[0] == _split(text)[0] == "range":  # one after another, ranges add up
+            merged[-1] = ":".join([merged[-1], *_split(text)[1]])
+        else:
+            merged.append(text)
+    start = Preprocessed(spectra=spectra, grid=Grid(axis), left=tuple(merged))
+    if merged and not ((np.diff(axis) > 0).all() or (np.diff(axis) < 0).all()):
+        sort = steps.Keep(points=tuple(np.argsort(axis).tolist()))
+        transform, grid = sort.build(start.grid)
+        start = replace(start, spectra=transform(spectra), grid=grid, done=(sort,))
+    return start.advance(None)
+
+
+def _split(text: str) -> tuple[str, list[str]]:
+    name, *arguments = (part.strip() for part in text.lower().split(":"))
+    return _SPELLINGS.get(name, name), arguments
+
+
+def _make_step(text: str, grid: Grid, spectra: Floats) -> Step:
+    match _split(text):
+        case name, arguments if name in _PLAIN and len(arguments) <= len(_PLAIN[name][1]):
+            kind, names = _PLAIN[name]
+            step: Step = kind(**dict(zip(names, arguments, strict=False)))
+            return step
+        case "range", ends if ends and len(ends) % 2 == 0:
+            points = _inside(grid.axis, ends)
+            piece = np.searchsorted(grid.cuts, points, side="right")
+            cuts = np.flatnonzero((np.diff(points) > 1) | (np.diff(piece) > 0)) + 1
+            return steps.Keep(points=tuple(points.tolist()), cuts=tuple(cuts.tolist()))
+        case "msc", []:
+            return steps.Scatter(reference=_mean_spectrum(spectra))
+        case "emsc", ([] | [_]) as order:
+            return steps.Scatter(reference=_mean_spectrum(spectra), order=int(order[0]) if order else 2)
+        case "normalise", [("area" | "norm" | "max") as by]:
+            return steps.Normalise(by=by)
+        case "normalise", ["band", low, high]:
+            return steps.Normalise(by="mean", points=tuple(_inside(grid.axis, [low, high]).tolist()))
+        case "absorbance", ([] | ["percent"]) as percent:
+            return steps.Absorbance(full_scale=100.0 if percent else 1.0)
+        case "resample", []:
+            return steps.Resample(axis=grid.axis)
+        case "resample", [first, last, spacing]:
+            return steps.Resample(axis=_even_axis(*_numbers([first, last, spacing])))
+    raise ValueError("its arguments are wrong" if _split(text)[0] in FORMS else "there is no such step")
+
+
+def _numbers(texts: Sequence[str]) -> list[float]:
+    try:
+        return [float(text) for text in texts]
+    except ValueError:
+        raise ValueError("its arguments must be numbers") from None
+
+
+def _mean_spectrum(spectra: Floats) -> Floats:
+    finite = spectra[np.isfinite(spectra).all(axis=1)]  # the caller reports the others by name
+    if not len(finite):
+        raise ValueError("every spectrum that reaches it has an empty or infinite value")
+    mean: Floats = finite.mean(axis=0)
+    return mean
+
+
+def _inside(axis: Floats, ends: Sequence[str]) -> Ints:
+    kept = np.zeros(len(axis), bool)
+    for low, high in np.sort(np.reshape(_numbers(ends), (-1, 2))):
+        inside = (axis >= low - 2.0**-22 * abs(low)) & (axis <= high + 2.0**-22 * abs(high))
+        if not inside.any():
+            raise ValueError(
+                f"no point lies between {low:g} and {high:g}; the axis has {describe_axis(axis)}"
+            )
+        kept |= inside
+    return np.flatnonzero(kept)
+
+
+def _even_axis(first: float, last: float, spacing: float) -> Floats:
+    count = abs((last - first) / spacing) if spacing else np.inf
+    if not count < _MOST_POINTS:
+        raise ValueError(f"the new axis must have fewer than {_MOST_POINTS:,} points")
+    axis: Floats = first + np.copysign(spacing, last - first) * np.arange(int(count + 1e-9) + 1)
+    return axis
+
+
+def usual_choices(shortest_range: int) -> list[tuple[str, ...]]:
+    """Return the preprocessing that a search tries, simplest first."""
+    choices: list[tuple[str, ...]] = [(), ("snv",), ("msc",), ("snv", "detrend:2"), ("emsc",)]
+    narrow = int(np.clip(shortest_range // 60, 5, 25)) | 1
+    for window in (narrow, 2 * narrow + 1):
+        if 2 * window <= shortest_range:
+            for derivative in (1, 2):
+                choices += [(f"savgol:{window}:2:{derivative}",), ("snv", f"savgol:{window}:2:{derivative}")]
+    return choices

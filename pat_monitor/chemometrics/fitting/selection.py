@@ -1,0 +1,135 @@
+"""Forward, backward and stepwise selection of MLR terms. Each step weighs all candidates in one product."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtrc
+
+from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.fitting.least_squares import Problem
+from pat_monitor.chemometrics.recipe import Recipe
+
+_COLLINEAR = 1e-12  # a candidate with less of its variance left than this adds nothing
+_EXACT = 1e-24  # a residual sum of squares below this share of the total is rounding error
+
+
+@dataclass(frozen=True, kw_only=True)
+class Move:
+    term: int | None  # None for the starting model
+    added: bool = True
+    score: float | None  # the criterion afterwards, or the partial F
+    p: float | None = None
+
+
+class _Model:
+    """A set of chosen terms, with the effect of each single addition and removal."""
+
+    def __init__(self, columns: Floats, y: Floats, base: Floats, chosen: list[int], criterion: str) -> None:
+        self.columns, self.y, self.chosen, self.criterion = columns, y, chosen, criterion
+        self.basis, self.triangle = np.linalg.qr(columns[:, chosen])
+        self.residuals = y - self.basis @ (y @ self.basis)
+        self.hat = base + np.vecdot(self.basis, self.basis)
+        self.parameters = len(chosen) + round(base.sum())
+        self.rss = max(float(self.residuals @ self.residuals), _EXACT)
+
+    def score(self) -> float:
+        if self.criterion == "cv":
+            return float(_press(self.residuals[:, None], self.hat[:, None])[0])
+        return float(self._information(np.array(self.rss), self.parameters))
+
+    def _information(self, rss: Floats, parameters: int) -> Floats:
+        samples = len(self.y)
+        price = 2 if self.criterion == "aic" else np.log(samples)
+        value: Floats = samples * np.log(rss / samples) + price * parameters
+        return value
+
+    def best(self, *, add: bool) -> Move | None:
+        """Return the best addition or removal. Either changes the fit along one direction of unit length."""
+        if add:
+            directions = self.columns - self.basis @ (self.basis.T @ self.columns)
+        else:
+            directions = self.basis @ np.linalg.inv(self.triangle).T
+        squares = np.einsum("ij,ij->j", directions, directions)
+        usable = squares > _COLLINEAR
+        if not usable.any():
+            return None
+        squares[~usable] = np.inf
+        along, sign = (self.residuals if add else self.y) @ directions, 1 if add else -1
+        rss = np.maximum(self.rss - sign * along**2 / squares, _EXACT)
+        if self.criterion == "cv":
+            residuals = self.residuals[:, None] - directions * (sign * along / squares)
+            scores = _press(residuals, self.hat[:, None] + directions**2 * (sign / squares))
+        else:
+            scores = self._information(rss, self.parameters + sign)
+        place = int(np.argmin(np.where(usable, scores, np.inf)))
+        term = place if add else self.chosen[place]
+        if self.criterion != "f":
+            return Move(term=term, added=add, score=float(scores[place]))
+        dof = len(self.y) - self.parameters - add
+        f = float(abs(self.rss - rss[place]) / min(self.rss, rss[place]) * dof)
+        return Move(term=term, added=add, score=f, p=float(fdtrc(1, dof, f)))
+
+
+def _press(residuals: Floats, hat: Floats) -> Floats:
+    """Return the leave-one-out sum of squares for each column."""
+    left_out = residuals / np.maximum(1 - hat, 1e-12)
+    return np.maximum(np.einsum("ij,ij->j", left_out, left_out), _EXACT)
+
+
+def select_terms(problem: Problem, recipe: Recipe) -> tuple[list[int], list[Move]]:
+    """Return the chosen columns of `problem.terms`, and the moves that led to them."""
+    columns, _ = problem.standardised()
+    samples, candidates = columns.shape
+    y = (problem.y - problem.centre(problem.y))[:, 0] * np.sqrt(problem.weights)
+    length = float(np.linalg.norm(y)) or 1.0
+    y, base = y / length, problem.intercept * problem.weights / problem.weights.sum()
+    # Among many candidates some always fit the noise, so no criterion stops by itself.
+    crowded = candidates > samples / 2
+    room = max(samples - 1 - problem.intercept, 0)
+    most = min(recipe.max_terms or (max(samples // 5, 1) if crowded else candidates), room)
+
+    def model_of(chosen: list[int], criterion: str = recipe.criterion) -> _Model:
+        return _Model(columns, y, base, chosen, criterion)
+
+    def in_units(score: float | None) -> float | None:
+        if score is None or recipe.criterion == "f":
+            return score
+        if recipe.criterion == "cv":
+            return length * (score / samples) ** 0.5
+        return score + 2 * samples * float(np.log(length))
+
+    chosen: list[int] = []
+    if recipe.select == "backward":
+        # Start from all independent terms or, where they don't fit, from the best of a forward pass.
+        start = candidates if candidates <= room else min(max(2 * most, 1), room)
+        if start == candidates and np.linalg.svd(columns, compute_uv=False).min() ** 2 > _COLLINEAR:
+            chosen = list(range(candidates))
+        while (
+            len(chosen) < start and (move := model_of(chosen, "aic").best(add=True)) and move.term is not None
+        ):
+            chosen = [*chosen, move.term]
+    model, seen = model_of(chosen), {frozenset(chosen)}
+    moves = [Move(term=None, score=None if recipe.criterion == "f" else in_units(model.score()))]
+    while (move := _next_move(model, recipe, most)) and move.term is not None:
+        chosen = [*chosen, move.term] if move.added else [term for term in chosen if term != move.term]
+        if frozenset(chosen) in seen:
+            break
+        seen.add(frozenset(chosen))
+        model = model_of(chosen)
+        moves.append(Move(term=move.term, added=move.added, score=in_units(move.score), p=move.p))
+    return sorted(model.chosen), moves
+
+
+def _next_move(model: _Model, recipe: Recipe, most: int) -> Move | None:
+    removal = model.best(add=False) if recipe.select != "forward" else None
+    if len(model.chosen) > most:
+        return removal
+    addition = model.best(add=True) if recipe.select != "backward" and len(model.chosen) < most else None
+    if recipe.criterion == "f":
+        if removal and (removal.p or 0) > recipe.p_remove:
+            return removal
+        return addition if addition and (addition.p or 0) < recipe.p_enter else None
+    better = [
+        (m.score, m) for m in (removal, addition) if m and m.score is not None and m.score < model.score()
+    ]
+    return min(better, key=lambda pair: pair[0])[1] if better else None

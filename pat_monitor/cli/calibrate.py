@@ -1,0 +1,187 @@
+"""`calibrate`: fit a calibration from a table."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pat_monitor.cli.table_options import table_options
+from pat_monitor.errors import InputError, raise_problems
+from pat_monitor.files.read_options import ReadOptions
+
+SOURCE = click.Path(exists=True, path_type=Path)
+DESTINATION = click.Path(dir_okay=False, path_type=Path)
+
+
+def _choice(*names: str) -> click.Choice[str]:
+    return click.Choice(names, case_sensitive=False)
+
+
+@click.command()
+@click.argument("table", type=SOURCE)
+@click.option(
+    "-o", "--output", type=DESTINATION, required=True, help="The calibration file to write (.patcal)."
+)
+@click.option("--report", type=DESTINATION, help="Also write an HTML report with plots.")
+@click.option("--reference", type=SOURCE, help="A table of the targets, joined by sample id or row order.")
+@click.option("--target", "targets", metavar="NAME", multiple=True, help="A column to predict. Repeatable.")
+@click.option("--unit", "units", metavar="[NAME=]UNIT", multiple=True, help="A target's unit. Repeatable.")
+@click.option("--tag", "tags", metavar="NAME", multiple=True, help="A column to use as an input. Repeatable.")
+@click.option(
+    "--ignore", metavar="NAME", multiple=True, help="A column that is no input or target. Repeatable."
+)
+@click.option(
+    "--exclude", metavar="ID,...", multiple=True, help="Samples to leave out, by id or else row number."
+)
+@click.option("--method", type=_choice("pls", "pcr", "mlr", "cls", "pca"), help="[default: pls]")
+@click.option("--components", type=int, help="[default: chosen by cross-validation]")
+@click.option("--max-components", type=int, help="The most to try. [default: 20]")
+@click.option(
+    "--preprocess",
+    metavar="STEP",
+    multiple=True,
+    help="Applied in the order given: range:LOW:HIGH, snv, msc, emsc, savgol:WINDOW:ORDER:DERIVATIVE, detrend, "
+    "normalise:area|norm|max|band:LOW:HIGH, baseline, absorbance, despike, resample.",
+)
+@click.option(
+    "--search", is_flag=True, help="Try the usual preprocessing after those steps, and keep the best."
+)
+@click.option("--scale", is_flag=True, help="Scale each input to unit variance.")
+@click.option("--scale-targets", is_flag=True, help="PLS: give several targets equal weight.")
+@click.option(
+    "--cv", type=_choice("blocks", "kfold", "loo", "groups", "monte-carlo"), help="[default: blocks]"
+)
+@click.option("--folds", type=int, help="For blocks and kfold. [default: 10]")
+@click.option("--repeats", type=int, help="For monte-carlo. [default: 100]")
+@click.option("--seed", type=int, help="For kfold and monte-carlo. [default: 0]")
+@click.option(
+    "--group", metavar="NAME", help="Samples with the same value in this column are left out together."
+)
+@click.option("--test", type=SOURCE, help="A separate test set.")
+@click.option("--test-reference", type=SOURCE, help="The targets of the test set.")
+@click.option("--warning-level", type=float, help="The share of normal readings within it. [default: 0.95]")
+@click.option("--alarm-level", type=float, help="The share of normal readings within it. [default: 0.99]")
+@click.option(
+    "--variable", "variables", metavar="NAME", multiple=True, help="MLR: a wavelength or tag to use."
+)
+@click.option("--degree", type=int, help="MLR: add powers up to this degree.")
+@click.option("--interactions", is_flag=True, help="MLR: add products of inputs, up to --degree.")
+@click.option("--intercept/--no-intercept", default=True, help="MLR and CLS: fit through the origin without.")
+@click.option("--weight", metavar="NAME", help="MLR: the column of sample weights.")
+@click.option("--ridge", metavar="PENALTY|auto", help="MLR: shrink the standardised coefficients.")
+@click.option(
+    "--prior", "priors", metavar="TERM=MEAN:SD", multiple=True, help="MLR: a belief about a coefficient."
+)
+@click.option("--robust", type=_choice("huber", "bisquare"), help="MLR: weigh down samples that fit badly.")
+@click.option("--select", type=_choice("forward", "backward", "stepwise"), help="MLR: select terms.")
+@click.option("--criterion", type=_choice("f", "aic", "bic", "cv"), help="For --select. [default: bic]")
+@click.option("--p-enter", type=float, help="For --criterion f. [default: 0.10]")
+@click.option("--p-remove", type=float, help="For --criterion f. [default: 0.15]")
+@click.option(
+    "--max-terms", type=int, help="For --select. [default: a fifth of the samples, if many compete]"
+)
+@click.option(
+    "--no-samples", is_flag=True, help="Keep the samples out of the file. It then can't be refitted."
+)
+@table_options
+def calibrate(
+    table: Path,
+    output: Path,
+    report: Path | None,
+    reference: Path | None,
+    test: Path | None,
+    test_reference: Path | None,
+    no_samples: bool,
+    options: ReadOptions,
+    **choices: Any,
+) -> None:
+    """Fit a calibration to the samples in TABLE, cross-validate it and set its limits."""
+    from dataclasses import replace
+
+    from pat_monitor.chemometrics.fitting.fit import fit
+    from pat_monitor.chemometrics.recipe import Recipe
+    from pat_monitor.chemometrics.records import checking
+    from pat_monitor.files.calibration_file import save_calibration
+    from pat_monitor.files.samples import read_samples
+    from pat_monitor.report.calibration_text import brief
+
+    check_destinations([output, report], [table, reference, test, test_reference])
+    if test_reference and not test:
+        raise InputError("--test-reference needs --test, the table of the test set's inputs.")
+    roles = {name: choices.pop(name) for name in ("targets", "tags", "ignore", "group", "weight")}
+    if choices["method"] == "pca" and not roles["targets"]:
+        roles["targets"] = None
+    samples = read_samples(table, reference, options=options, **roles)
+    choices["units"] = _units(choices["units"], samples.targets)
+    choices["priors"] = _priors(choices["priors"])
+    labels = set(samples.labels)
+    choices["exclude"] = [
+        name.strip()
+        for names in choices["exclude"]
+        for name in ([names] if names in labels else names.split(","))
+    ]
+    with checking("the options"):
+        recipe = Recipe(**{name: value for name, value in choices.items() if value is not None})
+    tested = None
+    if test:
+        tested = read_samples(
+            test, test_reference, targets=samples.targets or None, tags=samples.tags, options=options
+        )
+    with _progress_bar() as progress:
+        calibration = fit(samples, recipe, test=tested, progress=progress)
+    save_calibration(replace(calibration, samples=None) if no_samples else calibration, output)
+    click.echo(brief(calibration))
+    for warning in calibration.summary.warnings if calibration.summary else ():
+        click.echo(f"Warning: {warning}", err=True)
+    click.echo(f"Wrote {output}")
+    if report:
+        from pat_monitor.report.calibration import calibration_report
+
+        report.write_text(calibration_report(calibration, output.name), encoding="utf-8")
+        click.echo(f"Wrote {report}")
+
+
+def check_destinations(destinations: list[Path | None], sources: list[Path | None]) -> None:
+    """Refuse, before any long work, to write over an input or into a folder that isn't there."""
+    taken, problems = {path.resolve() for path in sources if path}, []
+    for path in filter(None, destinations):
+        if path.resolve() in taken:
+            problems.append(f"{path} is also another of this command's files. Choose a new name.")
+        elif not path.resolve().parent.is_dir():
+            problems.append(f"the folder of {path} doesn't exist. Create it, or choose another.")
+        taken.add(path.resolve())
+    raise_problems("the output", problems)
+
+
+def _units(texts: tuple[str, ...], targets: tuple[str, ...]) -> dict[str, str]:
+    spelled, units = {name.casefold(): name for name in targets}, {}
+    for text in texts:
+        name, named, unit = text.rpartition("=")
+        units |= dict.fromkeys([spelled.get(name.casefold(), name)] if named else targets, unit)
+    return units
+
+
+def _priors(texts: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    priors = {}
+    for text in texts:
+        term, _, belief = text.rpartition("=")
+        if not term or belief.count(":") != 1:
+            raise InputError(f"--prior {text}: write it as TERM=MEAN:SD, such as temperature=0.5:0.1.")
+        priors[term] = dict(zip(("mean", "sd"), belief.split(":"), strict=True))
+    return priors
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Preprocessing", total=None)
+        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
+
+
+COMMANDS = [calibrate]

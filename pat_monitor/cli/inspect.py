@@ -1,0 +1,31 @@
+"""`inspect`: show what a calibration file holds."""
+
+from pathlib import Path
+
+import click
+
+from pat_monitor.cli.calibrate import DESTINATION, SOURCE, check_destinations
+
+
+@click.command()
+@click.argument("file", type=SOURCE)
+@click.option("--json", "as_json", is_flag=True, help="Print everything but the samples, at full precision.")
+@click.option("--report", type=DESTINATION, help="Write an HTML report with plots.")
+def inspect(file: Path, as_json: bool, report: Path | None) -> None:
+    """Print the calibration in FILE: its inputs, statistics, limits and warnings."""
+    from pat_monitor.files.calibration_file import load_calibration
+    from pat_monitor.report import calibration_text
+
+    check_destinations([report], [file])
+    calibration = load_calibration(file)
+    if report:
+        from pat_monitor.report.calibration import calibration_report
+
+        report.write_text(calibration_report(calibration, file.name), encoding="utf-8")
+    if as_json:
+        click.echo(calibration_text.as_json(calibration), nl=False)
+    else:
+        click.echo(f"Wrote {report}" if report else calibration_text.full(calibration))
+
+
+COMMANDS = [inspect]

@@ -1,0 +1,123 @@
+"""From tables to calibration samples: which columns are inputs, and how references join."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.fitting.design import name_some
+from pat_monitor.chemometrics.records import checking
+from pat_monitor.chemometrics.samples import Samples
+from pat_monitor.errors import InputError, raise_problems
+from pat_monitor.files.read_options import DEFAULTS, ReadOptions
+from pat_monitor.files.tables import Table, read_table
+
+
+def read_samples(
+    path: str | Path,
+    reference_path: str | Path | None = None,
+    *,
+    targets: Sequence[str] | None = (),
+    tags: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    group: str | None = None,
+    weight: str | None = None,
+    options: ReadOptions = DEFAULTS,
+) -> Samples:
+    """Read a table of samples. References join on the sample id if both tables have one, else by row order.
+
+    `targets` defaults to every numeric column of the references; None means no target, as for PCA.
+    `tags` defaults to none beside a spectrum, and otherwise to every numeric column that is left.
+    """
+    table = read_table(path, options)
+    reference = None if reference_path is None else read_table(reference_path, options)
+    tables = [table] if reference is None else [reference, table]
+    extra = [name for name in (group, weight) if name]
+    problems = []
+    for names, places in (([*(targets or ()), *ignore, *extra], tables), (tags, [table])):
+        there = name_some([name for place in places for name in (*place.columns, *place.text)], 20) or "none"
+        absent = [name for name in names if not any(place.find(name) for place in places)]
+        problems += [f"there is no column {name!r}. The named columns are: {there}." for name in absent]
+    raise_problems(" with ".join(place.source for place in reversed(tables)), problems)
+    rows = np.arange(len(table)) if reference is None else _join(table, reference)
+
+    def home(name: str) -> tuple[Table, Ints]:
+        in_reference = reference is not None and reference.find(name)
+        return (reference, rows) if reference is not None and in_reference else (table, np.arange(len(table)))
+
+    def numbers(name: str) -> Floats:
+        place, picks = home(name)
+        return np.append(place.column(name), np.nan)[picks]  # a sample without a row picks the last
+
+    def others(place: Table, taken: Sequence[str]) -> list[str]:
+        spoken_for = {place.find(name) for name in (*taken, *ignore, *extra)}
+        return [name for name in place.columns if name not in spoken_for]
+
+    if targets is not None and not targets:
+        targets = _default_targets(table, reference, others(reference or table, tags))
+    targets = [home(name)[0].find(name) or name for name in targets or ()]
+    tags = [table.find(name) or name for name in tags]
+    if not tags and table.axis is None:
+        tags = others(table, targets)
+        if not tags:
+            raise InputError(
+                f"{table.source} has no inputs: no numeric headers, and no other columns of numbers."
+            )
+    groups = None
+    if group:
+        place, picks = home(group)
+        labels = (*place.labels(group), "")
+        groups = tuple("" if labels[row] == "nan" else labels[row] for row in picks)
+    targets, tags = list(dict.fromkeys(targets)), list(dict.fromkeys(tags))
+    with checking(table.source):
+        return Samples(
+            axis=table.axis,
+            spectra=table.spectra,
+            tags=tuple(tags),
+            tag_values=np.column_stack([table.column(name) for name in tags]) if tags else None,
+            targets=tuple(targets),
+            references=np.column_stack([numbers(name) for name in targets]) if targets else None,
+            ids=table.ids,
+            groups=groups,
+            weights=numbers(weight) if weight else None,
+        )
+
+
+def _default_targets(table: Table, reference: Table | None, candidates: list[str]) -> list[str]:
+    """The reference table holds targets. Beside a spectrum, a lone column of numbers can be nothing else."""
+    if candidates and (reference is not None or (table.axis is not None and len(candidates) == 1)):
+        return candidates
+    raise InputError(
+        f"{(reference or table).source}: which column is to be predicted? Name it with --target "
+        f"({name_some(candidates) or 'there are no named columns of numbers'}), give a table of "
+        "references with --reference, or monitor without a target with --method pca."
+    )
+
+
+def _join(table: Table, reference: Table) -> Ints:
+    """Return each sample's row in `reference`, or -1 if it has none."""
+    if table.ids is None or reference.ids is None or table.ids == reference.ids:
+        if len(table) != len(reference):
+            raise InputError(
+                f"{table.source} has {len(table)} samples, but {reference.source} has {len(reference)}. "
+                "Give both a sample id column, or the same rows in the same order."
+            )
+        return np.arange(len(table))
+    wanted = set(table.ids) - {""}
+    twice = [name for name, count in Counter(reference.ids).items() if count > 1 and name in wanted]
+    for name in twice:
+        rows = [row for row, other in enumerate(reference.ids) if other == name]
+        if any(len(np.unique(column[rows])) > 1 for column in reference.columns.values()):
+            raise InputError(
+                f"{reference.source}: sample {name!r} has different values on lines "
+                f"{name_some([str(reference.lines[row]) for row in rows])}. Keep one row for each sample."
+            )
+    places = {name: row for row, name in enumerate(reference.ids) if name in wanted}
+    if not places:
+        raise InputError(
+            f"{table.source} and {reference.source} share no sample id: one has {name_some(list(table.ids), 3)}, "
+            f"the other {name_some(list(reference.ids), 3)}. Spell them alike."
+        )
+    return np.array([places.get(name, -1) for name in table.ids])

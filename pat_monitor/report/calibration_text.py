@@ -1,0 +1,65 @@
+"""A calibration as text for the terminal, and as JSON."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import orjson
+
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.report.calibration_tables import Listing, details, overview, performance
+
+
+def brief(calibration: Calibration) -> str:
+    """The few lines that `calibrate` prints."""
+    listings = [overview(calibration), performance(calibration)]
+    return "\n\n".join(_lay_out(listing) for listing in listings if listing.cells)
+
+
+def full(calibration: Calibration) -> str:
+    warnings = calibration.summary.warnings if calibration.summary else ()
+    listings = [*details(calibration), Listing("Warnings", (), [(warning,) for warning in warnings])]
+    parts = [
+        f"{_printable(listing.title)}\n{_lay_out(listing, '  ')}" for listing in listings if listing.cells
+    ]
+    return "\n\n".join([brief(calibration), *parts])
+
+
+def _printable(text: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _lay_out(listing: Listing, indent: str = "") -> str:
+    rows = [[_printable(cell) for cell in row] for row in (listing.header, *listing.rows) if row]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [
+        f"{'>' if right else '<'}{width}" for right, width in zip(listing.numeric, widths, strict=True)
+    ]
+    return "\n".join(indent + "  ".join(map(format, row, formats)).rstrip() for row in rows)
+
+
+def as_json(calibration: Calibration) -> bytes:
+    """Everything but the samples, with null for what is not defined."""
+    content: dict[str, Any] = asdict(replace(calibration, samples=None))
+    del content["samples"]
+    model = calibration.model
+    slopes = model.coefficients[: len(model.centre)] / (1.0 if model.scale is None else model.scale[:, None])
+    products = model.coefficients[len(model.centre) :]
+    at_origin = (
+        model.intercept - model.centre @ slopes - np.array([p.centre for p in model.products]) @ products
+    )
+    equations = {
+        p.name: {"intercept": at_origin[i], "coefficients": slopes[:, i], "products": products[:, i]}
+        for i, p in enumerate(calibration.properties)
+    }
+    head = {
+        "id": calibration.id,
+        "components": calibration.components,
+        "preprocessed_axis": calibration.grid.axis,
+    }
+    return orjson.dumps(
+        head | content | {"equations": equations},
+        default=lambda array: array.tolist(),
+        option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE,
+    )
