@@ -1,13 +1,22 @@
 """The whole configuration file."""
 
+import re
+from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from pat_monitor.config.fields import FilePath, Positive, Section
 from pat_monitor.config.servers import Server
 from pat_monitor.config.streams import Stream
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _address(text: str) -> str:
@@ -18,17 +27,38 @@ def _address(text: str) -> str:
 
 
 def _token_hash(text: str) -> str:
-    if not text.startswith("sha256:") or len(text) != 71:
+    if not re.fullmatch("sha256:[0-9a-f]{64}", text):
         raise ValueError("not a token's hash; `pat-monitor token NAME` makes one")
     return text
+
+
+def _name(text: str) -> str:
+    if not text.strip() or not text.isprintable() or len(text) > 100:
+        raise ValueError("a name has 1 to 100 printable characters")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
 
 
 class Http(Section):
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9779"
     tls_certificate: FilePath | None = None
     tls_key: FilePath | None = None
-    tokens: dict[str, Annotated[str, AfterValidator(_token_hash)]] = Field(default_factory=dict)
+    tokens: dict[Name, Annotated[str, AfterValidator(_token_hash)]] = Field(default_factory=dict)
     read_without_token: bool = False  # also on addresses other than loopback
+
+    @model_validator(mode="after")
+    def _whole_identity(self) -> Self:
+        if (self.tls_certificate is None) != (self.tls_key is None):
+            raise ValueError("tls_certificate and tls_key go together")
+        if len(set(self.tokens.values())) < len(self.tokens):
+            raise ValueError("two names have the same token; make one for each with `pat-monitor token`")
+        return self
+
+    @property
+    def on_loopback(self) -> bool:
+        return is_loopback(self.host)
 
     @property
     def host(self) -> str:
@@ -50,8 +80,8 @@ class Site(Section):
     state_dir: FilePath = Field(default=Path("state"), validate_default=True)
     http: Http = Http()
     retention: Retention = Retention()
-    servers: dict[str, Server] = Field(default_factory=dict)
-    streams: dict[str, Stream] = Field(min_length=1)
+    servers: dict[Name, Server] = Field(default_factory=dict)
+    streams: dict[Name, Stream] = Field(min_length=1, max_length=5000)
 
     @property
     def pki_dir(self) -> Path:

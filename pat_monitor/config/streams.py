@@ -21,10 +21,8 @@ class Lab(Section):
     method: Method = "self-tuning"
     forgetting: Annotated[float, Field(gt=0, le=1)] | None = None
     second_person: bool = False
-    lag_s: Annotated[float, Field(ge=-86_400, le=86_400)] = 0.0  # the probe sees the sample this much earlier
-    window_s: Annotated[float, Field(ge=0, le=86_400)] = (
-        0.0  # average readings over this; 0 takes the nearest
-    )
+    lag_s: Annotated[Number, Field(ge=-86_400, le=86_400)] = 0.0  # the probe sees a sample this much earlier
+    window_s: Annotated[Number, Field(ge=0, le=86_400)] = 0.0  # to average over; 0 takes the nearest reading
     tolerance_s: Seconds | None = None  # None: from the spacing of the readings
     overdue_s: Seconds | None = None  # None: from the spacing of the lab values
     opcua: LabNodes | None = None
@@ -84,3 +82,19 @@ class Stream(Inputs):
     properties: dict[str, PropertySettings] = Field(default_factory=dict)
     alarms: Alarms = Alarms()
     write: Write = Write()
+    resample: bool = False  # interpolate spectra whose grid is not the calibration's
+
+    @property
+    def has_spectrum(self) -> bool:
+        return bool(self.spectrum or self.adi)
+
+    @property
+    def write_nodes(self) -> list[str]:
+        nodes = [node for one in self.properties.values() for node in (one.write_node, one.valid_node)]
+        return [node for node in (*nodes, self.write.health_node, self.write.heartbeat_node) if node]
+
+    @property
+    def servers(self) -> set[str]:
+        """Those that it reads from or writes to."""
+        lab = self.lab and self.lab.opcua and self.lab.opcua.server
+        return {name for name in (self.server, lab, self.write_nodes and self.write.server) if name}

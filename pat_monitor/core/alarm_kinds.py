@@ -1,0 +1,80 @@
+"""Every alarm that the monitor can raise, and what each does to a stream's health."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
+
+
+class Health(IntEnum):
+    """Modelled on NAMUR NE 107, and numbered as OPC UA's DeviceHealthEnumeration."""
+
+    NORMAL = 0
+    FAILURE = 1
+    FUNCTION_CHECK = 2
+    OUT_OF_SPECIFICATION = 3
+    MAINTENANCE_REQUIRED = 4
+
+
+@dataclass(frozen=True)
+class Kind:
+    level: Literal["warning", "alarm"]
+    health: Health
+    advice: str
+    consequence_of: tuple[str, ...] = ()  # alarms, or "suspended", that suppress this one
+
+
+_FAILURE, _OFF_SPEC, _MAINTAIN = Health.FAILURE, Health.OUT_OF_SPECIFICATION, Health.MAINTENANCE_REQUIRED
+_BLIND = ("link_lost", "suspended", "input_fault", "frozen", "bad_data", "no_data")
+_PROCESS = "Check the process, and confirm with a lab sample."
+
+# fmt: off
+KINDS = {
+    # About the whole daemon: their stream is "".
+    "link_lost": Kind("alarm", _FAILURE, "Check the server and the network. The monitor keeps trying."),
+    "storage": Kind("alarm", _MAINTAIN, "Free disk space. Until then nothing is stored or learned."),
+    "store_damaged": Kind("warning", _MAINTAIN, "Check the disk. Acknowledging clears this alarm."),
+    "configuration": Kind("alarm", _MAINTAIN, "Mend the file and reload. The last good one is running."),
+    # About a stream's input.
+    "input_fault": Kind("alarm", _FAILURE, "Check the node or folder that is named.", _BLIND[:2]),
+    "frozen": Kind("alarm", _FAILURE, "Check the analyzer's software, or restart it.", _BLIND[:3]),
+    "bad_data": Kind("alarm", _FAILURE, "Check the analyzer, its light path and the tags.", _BLIND[:4]),
+    "no_data": Kind("alarm", _FAILURE, "Check that the analyzer is measuring.", _BLIND[:5]),
+    # About the fit of readings to a calibration.
+    "residual": Kind(
+        "alarm", _OFF_SPEC, "Look at the bands to blame: fouling, a contaminant or an instrument change.",
+        _BLIND),
+    "leverage": Kind(
+        "alarm", _OFF_SPEC, "The process is outside the calibration. Take lab samples.",
+        (*_BLIND, "residual")),
+    "neighbour": Kind(
+        "warning", _OFF_SPEC, "No calibration sample is like this. Take lab samples.",
+        (*_BLIND, "residual", "leverage")),
+    "residual_warning": Kind("warning", _MAINTAIN, "Plan to inspect the probe.", (*_BLIND, "residual")),
+    "leverage_warning": Kind(
+        "warning", _MAINTAIN, "The process is near the calibration's edge. Take lab samples.",
+        (*_BLIND, "residual", "leverage", "neighbour")),
+    "slow_shift": Kind(
+        "warning", _MAINTAIN, "Plan to inspect the probe and the lamp.",
+        (*_BLIND, "residual", "residual_warning")),
+    "out_of_range": Kind(
+        "warning", _OFF_SPEC, "The calibration is extrapolating. Confirm with a lab sample.",
+        (*_BLIND, "residual", "leverage")),
+    # About the product. They say nothing of the analyzer's health.
+    "spec_high": Kind("alarm", Health.NORMAL, _PROCESS),
+    "spec_low": Kind("alarm", Health.NORMAL, _PROCESS),
+    "spec_high_warning": Kind("warning", Health.NORMAL, _PROCESS, ("spec_high",)),
+    "spec_low_warning": Kind("warning", Health.NORMAL, _PROCESS, ("spec_low",)),
+    # About the lab and the correction.
+    "lab_disagrees": Kind("alarm", _OFF_SPEC, "Release on lab values until the cause is found."),
+    "lab_overdue": Kind("warning", _MAINTAIN, "Take a lab sample.", (*_BLIND, "lab_source")),
+    "lab_source": Kind("warning", _MAINTAIN, "Check the lab node or export that is named.", ("link_lost",)),
+    "recalibration_advised": Kind("warning", _MAINTAIN, "Run `pat-monitor refit`, or recalibrate."),
+    "correction_held": Kind(
+        "alarm", _OFF_SPEC, "Check the last lab values. Then withdraw one, approve the step, or reset."),
+    "approval_needed": Kind("warning", Health.NORMAL, "Review the proposal, and approve it."),
+    "write_failed": Kind("alarm", _MAINTAIN, "Check the node and our right to write it.", ("link_lost",)),
+}
+# fmt: on
+
+SITE_KINDS = ("link_lost", "storage", "store_damaged", "configuration")
+OUTLIER_KINDS = ("residual", "leverage", "neighbour")

@@ -1,0 +1,120 @@
+"""Change control for one correction: what is proposed, what is held, and what is in force.
+
+The proposal is a fold over the valid pairs in sampling order, so the order of arrival can't change it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from typing import NamedTuple
+
+from pat_monitor.chemometrics.drift import Correction, Features, Learner
+from pat_monitor.chemometrics.drift.validation import Validation
+from pat_monitor.config.streams import Mode, PropertySettings
+
+BEGINNING_US = -(2**62)
+
+
+class Key(NamedTuple):
+    """What a correction belongs to."""
+
+    stream: str
+    calibration: str
+    property: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control:
+    """The sum of operators' actions."""
+
+    reset_us: int = BEGINNING_US  # pairs from before it don't count
+    released_us: tuple[int, ...] = ()  # sampling times of pairs whose step was approved
+    set_aside: tuple[tuple[int, int], ...] = ()  # spans (after, through] of lab versions' serials
+
+    def objection(self, drawn_us: int, serial: int) -> str | None:
+        if drawn_us < self.reset_us:
+            return "it was drawn before a reset"
+        if any(after < serial <= through for after, through in self.set_aside):
+            return "it was set aside by a rollback"
+        return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fold:
+    """The state after some pairs."""
+
+    learner: Learner
+    accepted: Correction | None = None  # the newest that was within the caps
+    shift: float = 0.0  # of `accepted`, at the reading that it was last taught by
+    held: str | None = None  # why the learner's correction is not the accepted one
+    releasable: bool = False
+    through_us: int = BEGINNING_US  # sampling time of the last pair that was seen
+    taught_us: int = BEGINNING_US  # and of the last that was learned from
+    seen: int = 0
+    pairs: int = 0  # learned from
+
+    def pass_over(self, sampled_us: int) -> "Fold":
+        return replace(self, through_us=sampled_us, seen=self.seen + 1)
+
+    def learn(
+        self, features: Features, value: float, sampled_us: int, caps: PropertySettings, control: Control
+    ) -> "Fold":
+        learner = self.learner.learn(features, value)
+        after = replace(
+            self.pass_over(sampled_us), learner=learner, taught_us=sampled_us, pairs=self.pairs + 1
+        )
+        shift = float(learner.correction.apply(features)[0][0])
+        if caps.cap is not None and not abs(shift) <= caps.cap:
+            held = f"a correction of {shift:+.4g} is past the cap of {caps.cap:g}"
+            return replace(after, held=held, releasable=False)
+        if caps.step_cap is not None and sampled_us not in control.released_us:
+            step = shift - (float(self.accepted.apply(features)[0][0]) if self.accepted else 0.0)
+            if not abs(step) <= caps.step_cap:
+                held = f"a step of {step:+.4g} is past the step cap of {caps.step_cap:g}"
+                return replace(after, held=held, releasable=True)
+        return replace(after, accepted=learner.correction, shift=shift, held=None, releasable=False)
+
+
+def digest(correction: Correction | None) -> str:
+    """A short name for a correction's content; "" for none."""
+    return "" if correction is None else sha256(correction.to_bytes()).hexdigest()[:12]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Track:
+    """All that is known of one correction."""
+
+    key: Key
+    mode: Mode
+    fold: Fold
+    control: Control = Control()
+    revision: int = 0
+    in_force: Correction | None = None
+    decided: str = ""  # digest of the last proposal that was put in force, or overruled by a rollback
+    validation: Mapping[str, Validation] = field(default_factory=dict)  # "frozen", "corrected", "proposed"
+
+    @property
+    def open_proposal(self) -> str | None:
+        """The digest of an accepted correction that is neither in force nor overruled."""
+        proposal = digest(self.fold.accepted)
+        return None if proposal == self.decided else proposal or "none"
+
+    @property
+    def awaiting_approval(self) -> str | None:
+        """What an approver must quote, if there is anything to approve."""
+        if self.mode in ("automatic", "approve") and self.fold.releasable:
+            return digest(self.fold.learner.correction)
+        return self.open_proposal if self.mode == "approve" else None
+
+    def enforce(self, correction: Correction | None, decided: str) -> "Track":
+        """Put a correction in force, as a new revision if it differs."""
+        changed = digest(correction) != digest(self.in_force)
+        return replace(self, in_force=correction, decided=decided, revision=self.revision + changed)
+
+    def adopt(self) -> "Track":
+        return self.enforce(self.fold.accepted, digest(self.fold.accepted))
+
+    def follow_mode(self) -> "Track":
+        if self.mode in ("shadow", "off"):
+            return self.enforce(None, "")
+        return self.adopt() if self.mode == "automatic" and self.open_proposal else self

@@ -1,0 +1,63 @@
+"""Which of the things said about one sample stands, whatever order they arrived in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Origin = Literal["node", "folder", "person"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Version:
+    """One origin's statement about a sample and property, and when it was first and last made."""
+
+    origin: Origin
+    value: float | None
+    text: str
+    unit: str
+    withdrawn: bool
+    first_us: int
+    last_us: int
+    sample_id: str = ""
+    source: str = ""
+    serial: int = 0  # rises with each version stored; a rollback sets a span of them aside
+
+    @property
+    def content(self) -> tuple[float | None, str, str, bool]:
+        return (None, "", "", True) if self.withdrawn else (self.value, self.text, self.unit, False)
+
+
+def _stated_us(version: Version, versions: Sequence[Version]) -> tuple[int, bool]:
+    """When a version last became its origin's word.
+
+    Nodes and exports repeat themselves. A mere repeat must not undo what a person said in between.
+    """
+    if version.origin == "person":
+        return version.last_us, False
+    others = [v.last_us for v in versions if v.origin == version.origin and v is not version]
+    if others and version.first_us <= (interrupted_us := max(others)) < version.last_us:
+        return interrupted_us, True  # just after it
+    return version.first_us if not others or max(others) < version.last_us else version.last_us, False
+
+
+def standing(versions: Sequence[Version]) -> Version:
+    """The version that was stated last. Rivals stated at the same moment give one with no number."""
+    newest = {v.origin: v.last_us for v in sorted(versions, key=lambda v: v.last_us)}
+    current = [(_stated_us(v, versions), v) for v in versions if v.last_us == newest[v.origin]]
+    last = max(when for when, _ in current)
+    rivals = sorted((v for when, v in current if when == last), key=lambda v: (not v.withdrawn, v.origin))
+    if rivals[0].withdrawn or len({v.content for v in rivals}) == 1:
+        return rivals[0]
+    said = " and ".join(sorted(v.text if v.value is None else repr(v.value) for v in rivals))
+    return replace(rivals[0], value=None, text=f"{said} at once", unit="")
+
+
+def objection(version: Version, unit: str | None) -> str | None:
+    """Why a version can't be learned from by a property with this unit, if there is a reason."""
+    if version.withdrawn:
+        return "withdrawn"
+    if version.value is None:
+        return f"the lab gave {version.text!r}, which is not one number"
+    if unit and version.unit and "".join(version.unit.split()).lower() != "".join(unit.split()).lower():
+        return f"its unit is {version.unit!r}, but the calibration's is {unit!r}"
+    return None

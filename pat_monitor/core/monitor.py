@@ -1,0 +1,142 @@
+"""Readings in; results and alarms out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pat_monitor.chemometrics.scores import Scores
+from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status
+from pat_monitor.core.alarms import AlarmBoard
+from pat_monitor.core.events import Reading
+from pat_monitor.core.lane import Lane, Result
+from pat_monitor.core.results import Layout, Now, Scored, Taken, offset
+from pat_monitor.core.scoring import Bank, Banks, tabulate
+from pat_monitor.core.stream import BACKFILLED, StreamState
+from pat_monitor.core.troubles import Troubles
+
+_NO_CALIBRATION = int(Status.NO_CALIBRATION)
+
+
+class _Job(NamedTuple):
+    """One reading under one calibration."""
+
+    reading: int
+    lane: Lane | None
+    status: int  # before scoring
+    place: int  # in the bank
+    slot: int  # among all jobs, in the order of their readings
+
+
+class Monitor:
+    def __init__(self, board: AlarmBoard) -> None:
+        self.board = board
+        self.streams: dict[str, StreamState] = {}
+        self.troubles = Troubles(board, self.streams)
+        self.banks = Banks()
+
+    def tick(self, now: Now) -> None:
+        self.troubles.tick(now)
+        for stream in self.streams.values():
+            stream.tick(now)
+        self.board.expire_shelves(now.wall_us)
+
+    def take(self, readings: Sequence[Reading], now: Now | None) -> Taken:
+        """Score and judge readings of known streams. With no `now`, each arrives at its own time."""
+        # Jobs that can't be scored are grouped by their count of properties instead of by a bank.
+        groups: dict[Bank | int, list[_Job]] = {}
+        layouts: list[Layout] = []
+        data: list[bytes] = []
+        plans: list[tuple[StreamState, tuple[Lane, ...], int, int]] = []
+        slot = 0
+        for index, reading in enumerate(readings):
+            stream = self.streams[reading[0]]
+            packed, status = stream.admit(reading)
+            layout = stream.layout
+            lanes = stream.active if reading[6] == stream.batch else stream.lanes_for(reading[6])
+            if not lanes or lanes[0].shadow:
+                unmatched = status if status & UNUSABLE else status | _NO_CALIBRATION
+                groups.setdefault(0, []).append(_Job(index, None, unmatched, 0, -1))
+                plans.append((stream, lanes, unmatched, slot))
+            else:
+                plans.append((stream, lanes, status, slot))
+            for lane in lanes:
+                bank, place, misfit = None, 0, 0
+                if not status & UNUSABLE:
+                    if lane.layout is not layout:
+                        lane.layout, resample = layout, stream.settings.resample
+                        lane.binding = self.banks.binding(lane.calibration, layout, resample=resample)
+                    bank, place, misfit, problem = lane.binding
+                    if misfit and not lane.shadow:
+                        stream.misfit = problem
+                group = bank or len(lane.calibration.properties)
+                groups.setdefault(group, []).append(_Job(index, lane, status | misfit, place, slot))
+                slot += 1
+            layouts.append(layout)
+            data.append(packed)
+
+        results: list[tuple[int, list[float], Scores | None, int]] = [(0, [], None, 0)] * slot
+        scored = []
+        for group, jobs in groups.items():
+            block, scores = _score(group, jobs, readings, data)
+            scored.append(block)
+            for row, (job, status, numbers) in enumerate(
+                zip(jobs, block.status, block.numbers.tolist(), strict=True)
+            ):
+                if job[4] >= 0:
+                    results[job[4]] = status, numbers, scores, row
+
+        for reading, (stream, lanes, status, slot) in zip(readings, plans, strict=True):
+            time_us = reading[1]
+            arrival = now or Now(time_us, time_us / 1e6)
+            live = not status & BACKFILLED
+            if live and now is None:
+                stream.tick(arrival)
+            if live and reading[6] != stream.batch:
+                stream.enter_batch(reading[6], arrival.wall_us)
+            for lane in lanes:
+                own, numbers, scores, row = results[slot]
+                slot += 1
+                if not lane.shadow:
+                    status |= own
+                if live:
+                    _judge(lane, Result(time_us, own, numbers, arrival[1], scores, row), arrival[0])
+            stream.statuses[status] += 1
+            if stream.last_us is None or time_us > stream.last_us:
+                stream.last_us = time_us
+            if live:
+                stream.observe(status, time_us, arrival)
+        return Taken(readings, layouts, data, scored)
+
+
+def _score(
+    group: Bank | int, jobs: list[_Job], readings: Sequence[Reading], data: list[bytes]
+) -> tuple[Scored, Scores | None]:
+    indexes, lanes, before, places, _ = map(list, zip(*jobs, strict=True))
+    ids = [lane.id if lane else "" for lane in lanes]
+    shadow = [lane.shadow if lane else False for lane in lanes]
+    if isinstance(group, int):
+        return Scored(indexes, ids, shadow, before, np.full((len(jobs), offset(group)), np.nan)), None
+    scores = group.score(b"".join([data[index] for index in indexes]), places)
+    numbers, status = tabulate(scores), scores.status | before
+    corrected: dict[Lane, list[int]] = {}
+    for row, lane in enumerate(lanes):
+        if lane.corrected:
+            corrected.setdefault(lane, []).append(row)
+    for lane, rows in corrected.items():
+        times_us = np.array([readings[indexes[row]][1] for row in rows])
+        lane.correct(scores, np.array(rows), times_us, numbers, status)
+    return Scored(indexes, ids, shadow, status.tolist(), numbers), scores
+
+
+def _judge(lane: Lane, result: Result, now_us: int) -> None:
+    lane.latest = result
+    time_us, status, numbers, _, _, _ = result
+    if status & UNUSABLE:
+        return
+    if not status & OUTLIER:
+        lane.trusted = result
+    if lane.checks:
+        lane.checks.observe(status, numbers[0], time_us, now_us)
+        for specification, place, error in lane.specifications:
+            specification.observe(numbers[place], status, error, time_us, now_us)

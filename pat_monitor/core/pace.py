@@ -1,0 +1,44 @@
+"""How long a stream may be silent."""
+
+from collections import deque
+from itertools import pairwise
+from statistics import median
+
+SHORTEST_SILENCE_S = 10.0  # long enough for a lost link to be noticed first, and named as the cause
+_UNKNOWN_SILENCE_S = 120.0
+_PERIODS = 3
+
+
+class Pace:
+    """Learns the time between arrivals, unless the configuration states it."""
+
+    __slots__ = ("_arrivals", "_known_period_s", "_stated_s", "heard_s")
+
+    def __init__(self, now_s: float, known_period_s: float | None) -> None:
+        self._arrivals: deque[float] = deque(maxlen=10)
+        self._known_period_s = known_period_s
+        self._stated_s: float | None = None
+        self.heard_s = now_s  # the last live reading, or the start
+
+    def configure(self, no_data_s: float | None, period_s: float | None) -> None:
+        self._stated_s = no_data_s or (period_s and max(_PERIODS * period_s, SHORTEST_SILENCE_S))
+
+    def arrive(self, now_s: float) -> None:
+        if now_s != self.heard_s:
+            self.heard_s = now_s
+            self._arrivals.append(now_s)
+
+    @property
+    def allowed_s(self) -> float:
+        if self._stated_s:
+            return self._stated_s
+        # The first arrival is the value that the server already held, so the first interval is cut short.
+        intervals = [after - before for before, after in pairwise(self._arrivals.copy())][1:]
+        if len(intervals) < 3 and self._known_period_s:
+            return max(_PERIODS * self._known_period_s, SHORTEST_SILENCE_S)
+        return max(_PERIODS * median(intervals), SHORTEST_SILENCE_S) if intervals else _UNKNOWN_SILENCE_S
+
+    def overdue(self, since_s: float, now_s: float) -> bool:
+        """Whether the time from `since_s` to `now_s` is more than is allowed."""
+        silence_s = now_s - since_s
+        return silence_s > (self._stated_s or SHORTEST_SILENCE_S) and silence_s > self.allowed_s

@@ -1,0 +1,254 @@
+"""The present state of one stream, and the alarms about its input."""
+
+from collections import Counter
+from collections.abc import Mapping
+from struct import Struct
+
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.status import UNUSABLE, Status, status_text
+from pat_monitor.config.streams import PropertySettings, Stream
+from pat_monitor.core.alarm_kinds import Health
+from pat_monitor.core.alarms import AlarmBoard
+from pat_monitor.core.checks import FIT_KINDS, FitChecks, Specification, specification_limits
+from pat_monitor.core.debounce import Debounce
+from pat_monitor.core.events import Reading
+from pat_monitor.core.lab_alarms import LAB_KINDS, lab_alarms
+from pat_monitor.core.lane import Lane, Result
+from pat_monitor.core.lineup import Lineup
+from pat_monitor.core.pace import Pace
+from pat_monitor.core.results import VALUE, Layout, Now, offset
+
+BACKFILLED, FROZEN, SUSPENDED = int(Status.BACKFILLED), int(Status.FROZEN), int(Status.SUSPENDED)
+_BAD = UNUSABLE & ~(FROZEN | SUSPENDED)
+
+
+class StreamState:
+    def __init__(self, name: str, board: AlarmBoard, pace: Pace) -> None:
+        self.name, self.board, self.pace = name, board, pace
+        self.lanes: dict[str, Lane] = {}  # by calibration id
+        self.active: tuple[Lane, ...] = ()  # those that score the present batch
+        self.specifications: dict[str, Specification] = {}
+        self.statuses: Counter[int] = Counter()  # readings since the start
+        self.gaps = self.lost = 0
+        self.first_us: int | None = None  # times of readings: the first since the start, and the newest
+        self.last_us: int | None = None
+        self.status: int | None = None  # of the last live reading
+        self.batch: str | None = None
+        self.gate_closed = self.link_lost = False
+        self.pending: Lineup | None = None  # configured, but not yet approved
+        self.misfit = ""  # why the input did not suit a calibration, when last it did not
+        self.lab_patience_us: dict[str, tuple[int | None, int]] = {}  # by property: last sample, and wait
+        self._resumed_s = pace.heard_s  # when the gate last opened
+        self._relinked_s: float | None = None  # when the link came back, until a reading does too
+        self._silent = board.is_active(name, "no_data")
+        self.layout = Layout.of(None, None, ())
+        self._form: tuple[object, ...] = ()
+        self._axis: object = None
+        self._spectrum, self._repeats = b"", 0
+
+    def configure(
+        self, settings: Stream, lineup: Lineup, calibrations: Mapping[str, Calibration], now_us: int
+    ) -> None:
+        """Take new settings, and keep the state of all that they leave alone."""
+        same_delays = bool(self.lanes) and settings.alarms == self.settings.alarms
+        same_limits = same_delays and settings.properties == self.settings.properties
+        self.settings, self.lineup = settings, lineup
+        self.pace.configure(settings.alarms.no_data_s, settings.period_s)
+        self._form, self._tags = (), Struct(f"<{len(settings.tags)}d")
+        if not same_delays:
+            self._bad = Debounce(settings.alarms, on=self.board.is_active(self.name, "bad_data"))
+            self._frozen = Debounce(settings.alarms, on=self.board.is_active(self.name, "frozen"))
+        if not same_limits:
+            self.specifications = {
+                name: Specification(self.board, self.name, name, limits, settings.alarms)
+                for name, limits in settings.properties.items()
+                if specification_limits(limits)
+            }
+        lanes = {}
+        for id in (*lineup.live, *lineup.shadow):
+            name, shadow, lane = lineup.names[id], id in lineup.shadow, self.lanes.get(id)
+            if lane is None or (lane.name, lane.shadow) != (name, shadow):
+                lane = Lane(calibrations[id], name, shadow=shadow)
+            properties = lane.calibration.properties
+            lane.layout = None
+            lane.caps = tuple(self.limits(p.name).cap for p in properties)
+            if not shadow:
+                if lane.checks is None or not same_delays:
+                    lane.checks = FitChecks(self.board, self.name, name, lane.calibration, settings.alarms)
+                lane.specifications = [
+                    (self.specifications[p.name], offset(column) + VALUE, p.error)
+                    for column, p in enumerate(properties)
+                    if p.name in self.specifications
+                ]
+            lanes[id] = lane
+        self.lanes = lanes
+        self.active = self.lanes_for(self.batch)
+        possible = self.possible_alarms()
+        for alarm in self.board.of(self.name):
+            if (alarm.kind, alarm.subject) not in possible:
+                self.board.remove(alarm, now_us)
+
+    def limits(self, name: str) -> PropertySettings:
+        return self.settings.properties.get(name) or PropertySettings()
+
+    def lanes_for(self, batch: str | None) -> tuple[Lane, ...]:
+        return tuple(self.lanes[id] for id in (*self.lineup.for_batch(batch), *self.lineup.shadow))
+
+    def possible_alarms(self) -> set[tuple[str, str]]:
+        """Each kind of alarm that these settings allow, with its subject."""
+        possible = {(kind, "") for kind in ("input_fault", "frozen", "bad_data", "no_data")}
+        live = [lane for lane in self.lanes.values() if not lane.shadow]
+        possible |= {(kind, lane.name) for kind in FIT_KINDS for lane in live}
+        possible |= {(kind, name) for name, spec in self.specifications.items() for kind in spec.excursions}
+        if self.settings.lab:
+            names = {p.name for lane in live for p in lane.calibration.properties}
+            possible |= {(kind, name) for kind in (*LAB_KINDS, "lab_overdue") for name in names}
+            possible |= {("lab_source", ""), ("approval_needed", "")}
+        if self.settings.write_nodes:
+            possible.add(("write_failed", ""))
+        return possible
+
+    def remember(self, spectrum: bytes, status: int) -> None:
+        """Recall the last stored reading, so that a restart doesn't thaw a frozen analyzer."""
+        self._spectrum = spectrum
+        self._repeats = self.settings.alarms.frozen_readings if status & FROZEN else 0
+
+    def admit(self, reading: Reading) -> tuple[bytes, int]:
+        """A reading's bytes, as `layout` then describes them, and its status before scoring."""
+        _, _, spectrum, axis, tags, status, _ = reading
+        form = (None,) if spectrum is None else (spectrum.dtype, spectrum.size)
+        if axis is not self._axis or form != self._form:
+            self._axis, self._form = axis, form
+            self.layout = Layout.of(spectrum, axis, tuple(self.settings.tags))
+        data = b"" if spectrum is None else spectrum.tobytes()
+        if data and not status & UNUSABLE:
+            # Real spectra carry noise. Tags alone may rightly stand still.
+            self._repeats = self._repeats + 1 if data == self._spectrum else 0
+            self._spectrum = data
+            if self._repeats >= self.settings.alarms.frozen_readings:
+                status |= FROZEN
+        elif not data and not status & UNUSABLE and self.settings.has_spectrum:
+            status |= int(Status.EMPTY)
+        if count := len(self.layout.tags):
+            # A reading that was assembled just before a reload may have the old tags.
+            data += self._tags.pack(*(tags if len(tags) == count else [float("nan")] * count))
+        return data, status
+
+    def enter_batch(self, batch: str | None, now_us: int) -> None:
+        self.batch, before, self.active = batch, self.active, self.lanes_for(batch)
+        for lane in before:
+            if lane not in self.active:
+                lane.latest = lane.trusted = None
+                if lane.checks:
+                    lane.checks.clear(now_us)
+        if before != self.active:
+            self.judge_corrections(now_us)
+
+    def published(self) -> dict[str, tuple[Lane, int]]:
+        """By property: the lane that gives it in the present batch, and its column there."""
+        return {
+            known.name: (lane, column)
+            for lane in self.active
+            if not lane.shadow
+            for column, known in enumerate(lane.calibration.properties)
+        }
+
+    def judge_corrections(self, now_us: int) -> None:
+        if not self.settings.lab:
+            return
+        for name, (lane, column) in self.published().items():
+            for kind, message in lab_alarms(lane.tracks[column]).items() if lane.tracks else ():
+                self.board.set(self.name, kind, name, message, now_us)
+        waiting = "Changed calibrations run in shadow until they are approved" if self.pending else None
+        self.board.set(self.name, "approval_needed", "", waiting, now_us)
+
+    def set_link(self, lost: bool, now: Now) -> None:
+        if self.link_lost and not lost:
+            self._relinked_s = now.steady_s
+        self.link_lost = lost
+        self._excuse(now)
+
+    def set_gate(self, closed: bool, now: Now) -> None:
+        if self.gate_closed and not closed:
+            self._resumed_s = now.steady_s
+        if closed:
+            for lane in self.active:
+                lane.latest = lane.trusted = None
+        self.gate_closed = closed
+        self._excuse(now)
+
+    def _excuse(self, now: Now) -> None:
+        """A lost link remains the cause of a silence until the first reading after it is due."""
+        back_s = self._relinked_s
+        if back_s is not None and (self.pace.heard_s >= back_s or self.pace.overdue(back_s, now.steady_s)):
+            self._relinked_s = None
+        causes = {"link_lost": self.link_lost or self._relinked_s is not None, "suspended": self.suspended}
+        self.board.set_causes(self.name, frozenset(name for name, on in causes.items() if on), now.wall_us)
+
+    def observe(self, status: int, time_us: int, now: Now) -> None:
+        """Take the status of a live reading, over all its live calibrations."""
+        if self._silent:
+            self._silent = False
+            self.board.set(self.name, "no_data", "", None, now.wall_us)
+        self.pace.arrive(now.steady_s)
+        self.status = status
+        if self.first_us is None:
+            self.first_us = time_us
+        if status & SUSPENDED or (not status & UNUSABLE and self._bad.idle and self._frozen.idle):
+            return
+        if status & FROZEN and not self._frozen.on:
+            self._frozen.force(True)
+            self.board.set(self.name, "frozen", "", "The analyzer repeats one spectrum", now.wall_us)
+        elif self._frozen.on and self._frozen.observe(bool(status & FROZEN), time_us):
+            self.board.set(self.name, "frozen", "", None, now.wall_us)
+        if self._bad.observe(bool(status & _BAD), time_us):
+            self._announce_bad(now.wall_us)
+
+    def tick(self, now: Now) -> None:
+        self._excuse(now)
+        if self.suspended:
+            self._resumed_s = now.steady_s
+        elif self.pace.overdue(max(self.pace.heard_s, self._resumed_s), now.steady_s):
+            self._silent = True
+            # Servers send a Bad value once, and then nothing.
+            if self.status and self.status & _BAD and not self._bad.on:
+                self._bad.force(True)
+                self._announce_bad(now.wall_us)
+            message = f"No reading for over {self.pace.allowed_s:.3g} s"
+            self.board.set(self.name, "no_data", "", message, now.wall_us)
+        if self.first_us is None or self.last_us is None:
+            return
+        # Lab samples are timed by the analyzer's clock, which need not agree with ours.
+        stream_us = self.last_us + (now.steady_s - self.pace.heard_s) * 1e6
+        for name, (sampled_us, patience_us) in self.lab_patience_us.items():
+            late = stream_us - (sampled_us or self.first_us) > patience_us
+            late = late and any(not lane.shadow and lane.column(name) is not None for lane in self.active)
+            overdue = f"No lab value for over {patience_us / 3.6e9:.3g} h" if late else None
+            self.board.set(self.name, "lab_overdue", name, overdue, now.wall_us)
+
+    def _announce_bad(self, now_us: int) -> None:
+        status, message = (self.status or 0) & _BAD, None
+        if self._bad.on:
+            message = f"Readings are unusable: {status_text(status)}"
+            if status & (Status.WRONG_LENGTH | Status.WRONG_AXIS):
+                message += f". {self.misfit}"
+        self.board.set(self.name, "bad_data", "", message, now_us)
+
+    @property
+    def suspended(self) -> bool:
+        # An ADI stream has no gate tag of its own, so its last reading tells.
+        return self.gate_closed or (self.settings.gate is None and bool((self.status or 0) & SUSPENDED))
+
+    def current(self, lane: Lane, now_s: float) -> Result | None:
+        """A lane's last result, if that still describes the process."""
+        result = lane.latest
+        if result is None or result.status & UNUSABLE or self.gate_closed:
+            return None
+        return None if self.pace.overdue(result.arrived_s, now_s) else result
+
+    def health(self, now_s: float) -> Health:
+        if self.suspended and not self.link_lost:
+            return Health.FUNCTION_CHECK
+        if self.status is None or self.link_lost or self.pace.overdue(self.pace.heard_s, now_s):
+            return Health.FAILURE
+        return self.board.health(self.name)

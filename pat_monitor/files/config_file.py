@@ -1,0 +1,122 @@
+"""Read a configuration file and its calibrations, and list all that is wrong with them."""
+
+import tomllib
+from contextlib import suppress
+from difflib import get_close_matches
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.config.site import Site
+from pat_monitor.config.streams import Stream
+from pat_monitor.core import setup
+from pat_monitor.errors import InputError, raise_problems
+from pat_monitor.files.calibration_file import LARGEST_BYTES, parse_calibration
+
+LARGEST_CONFIG_BYTES = 4 << 20
+_WORDING = {
+    "missing": "it is missing",
+    "dict_type": "it must be a table",
+    "model_type": "it must be a table",
+    "tuple_type": "it must be a list, in square brackets",
+    "path_type": "it must be a path, in quotes",
+    "float_type": "it must be a number, without quotes",
+    "int_type": "it must be a whole number, without quotes",
+}
+_NEVER_SHOWN = {"password", "url", "tokens"}  # a secret may have been typed there by mistake
+
+
+def load_site(path: Path) -> Site:
+    """The settings alone, for commands that need no calibration."""
+    return _load(path, with_calibrations=False).site
+
+
+def load_setup(path: Path) -> setup.Setup:
+    return _load(path, with_calibrations=True)
+
+
+def _load(path: Path, *, with_calibrations: bool) -> setup.Setup:
+    data = _read(path, LARGEST_CONFIG_BYTES)
+    document, context = _parse(path, data), {"folder": path.absolute().parent}
+    site, problems, streams = None, [], {}
+    try:
+        site = Site.model_validate(document, context=context)
+        streams = site.streams
+    except ValidationError as error:
+        problems += [_describe(detail) for detail in error.errors()]
+        for name, section in _table(document, "streams").items():
+            with suppress(ValidationError):
+                streams[name] = Stream.model_validate(section, context=context)
+
+    loaded: dict[Path, Calibration] = {}
+    by_id: dict[str, Calibration] = {}
+    files: dict[str, tuple[str, bytes]] = {}
+    paths = {file: None for stream in streams.values() for file in setup.calibration_paths(stream)}
+    for file in paths if with_calibrations else ():
+        try:
+            content = _read(file, LARGEST_BYTES)
+            calibration = parse_calibration(content, str(file), samples=False)
+        except InputError as error:
+            problems.append(str(error))
+        else:
+            loaded[file] = by_id.setdefault(calibration.id, calibration)
+            files.setdefault(calibration.id, (file.stem, content))
+    lineups = {}
+    for name, stream in streams.items():
+        found = list(setup.source_problems(stream, _table(document, "servers")))
+        if with_calibrations and all(file in loaded for file in setup.calibration_paths(stream)):
+            own = {file: loaded[file] for file in setup.calibration_paths(stream)}
+            found += setup.calibration_problems(stream, own)
+            lineups[name] = setup.lineup_of(stream, own)
+        problems += [f"streams.{name}{text}" for text in found]
+    raise_problems(str(path), list(dict.fromkeys([*problems, *setup.shared_outputs(streams)])))
+    assert site is not None
+    digest = sha256(data).hexdigest()
+    return setup.Setup(site=site, lineups=lineups, calibrations=by_id, files=files, digest=digest)
+
+
+def _read(path: Path, most_bytes: int) -> bytes:
+    try:
+        if path.stat().st_size > most_bytes:
+            raise InputError(f"{path} is larger than {most_bytes >> 20} MiB. Is this the right file?")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}. Check its name and permissions.") from None
+
+
+def _parse(path: Path, data: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        advice = "Text goes in straight quotes, and a path with backslashes in single ones."
+        raise InputError(f"{path} is not valid TOML: {error}. {advice}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a configuration.") from None
+
+
+def _table(document: dict[str, Any], key: str) -> dict[str, Any]:
+    return found if isinstance(found := document.get(key), dict) else {}
+
+
+def _describe(detail: ErrorDetails) -> str:
+    keys = [str(key) for key in detail["loc"] if key != "[key]"]
+    if detail["type"] == "extra_forbidden":
+        known = {
+            key for part in Site.model_json_schema()["$defs"].values() for key in part.get("properties", ())
+        }
+        if keys[-1] in (known := known | set(Site.model_fields)):
+            return f"{'.'.join(keys)}: this key belongs in another section; move it"
+        like = get_close_matches(keys[-1], known, 1)
+        return f"{'.'.join(keys)}: unknown key; {f'did you mean {like[0]}?' if like else 'remove it'}"
+    if detail["type"] == "missing" and keys[-1] == "mode":
+        return f'{".".join(keys)}: it is missing; choose "automatic", "approve", "shadow" or "off"'
+    message = _WORDING.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
+    message = message.replace("Input should", "it must")
+    shown = isinstance(detail["input"], str | int | float) and not _NEVER_SHOWN & set(keys)
+    return ".".join(keys) + (f" = {detail['input']!r:.80}" if shown else "") + f": {message}"

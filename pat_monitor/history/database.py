@@ -1,0 +1,134 @@
+"""One SQLite file: opening, migrating, transactions and faults."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pat_monitor.errors import InputError
+
+_WAL_BYTES = 4 << 20  # between checkpoints; small, so that each holds up the next reading only briefly
+
+
+class StoreError(InputError):
+    """A database can't be used now."""
+
+    def __init__(self, database: "Database", error: sqlite3.Error) -> None:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        self.database, self.damaged = database, code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        advice = (
+            "Stop the monitor, and restore the state folder from a backup."
+            if self.damaged
+            else "Check the disk's free space and the folder's permissions."
+        )
+        super().__init__(f"{database.path or 'the store'}: {error}. {advice}")
+
+
+class Database:
+    """Used by one thread at a time. With no path, it lives in memory."""
+
+    def __init__(
+        self,
+        path: Path | None,
+        migrations: Sequence[str],
+        *,
+        read_only: bool = False,
+        page_size: int = 4096,
+        durable: bool = False,
+    ) -> None:
+        self.path, self._migrations = path, migrations
+        self._read_only, self._page_size, self._durable = read_only, page_size, durable
+        self._after_commit: list[Callable[[], None]] = []
+
+    def open(self) -> None:
+        address = self.path.absolute().as_uri() if self.path else "file::memory:"
+        with self.faults():
+            self.connection = sqlite3.connect(
+                address + "?mode=ro" * self._read_only,
+                uri=True,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+        try:
+            self._prepare()
+        except BaseException:
+            self.connection.close()
+            raise
+
+    def _prepare(self) -> None:
+        version, newest = self.value("PRAGMA user_version"), len(self._migrations)
+        if version > newest:
+            raise InputError(
+                f"{self.path} has format {version}, from a later release; this one reads up to {newest}. "
+                "Upgrade pat-monitor."
+            )
+        if self._read_only:
+            if version < newest:
+                raise InputError(f"{self.path} has an older format. `pat-monitor run` upgrades it.")
+            return
+        with self.faults():
+            if version == 0:
+                self.connection.executescript(f"PRAGMA page_size={self._page_size}; PRAGMA auto_vacuum=2")
+            self.connection.executescript(f"""
+                PRAGMA journal_mode=WAL; PRAGMA secure_delete=OFF;
+                PRAGMA synchronous={"FULL" if self._durable else "NORMAL"};
+                PRAGMA wal_autocheckpoint={_WAL_BYTES // self._page_size};
+                PRAGMA journal_size_limit={2 * _WAL_BYTES};
+            """)
+            for number, script in enumerate(self._migrations[version:], version + 1):
+                self.connection.executescript(f"BEGIN; {script}; PRAGMA user_version={number}; COMMIT")
+
+    def close(self) -> None:
+        self.connection.close()
+
+    @contextmanager
+    def faults(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise StoreError(self, error) from error
+
+    def execute(self, sql: str, *parameters: object) -> list[Any]:
+        try:
+            return self.connection.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise StoreError(self, error) from error
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        with self.faults():
+            self.connection.executemany(sql, rows)
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.execute(sql, *parameters)
+        return rows[0][0] if rows else None
+
+    def insert(self, table: str, row: dict[str, object], verb: str = "INSERT") -> None:
+        self.execute(
+            f"{verb} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values()
+        )
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.execute("BEGIN")
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            self._after_commit.clear()
+            with self.faults():
+                self.connection.rollback()
+            raise
+        actions, self._after_commit = self._after_commit, []
+        for action in actions:
+            action()
+
+    def after_commit(self, action: Callable[[], None]) -> None:
+        """Change what is in memory only once the open transaction is safe."""
+        self._after_commit.append(action)
+
+    def sizes(self) -> tuple[int, int]:
+        """Bytes in use, and bytes in the file."""
+        pages, free = self.value("PRAGMA page_count"), self.value("PRAGMA freelist_count")
+        return (pages - free) * self._page_size, pages * self._page_size

@@ -1,0 +1,157 @@
+"""Readings, their results, and the gaps between them."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+from pat_monitor.core.events import Gap
+from pat_monitor.core.results import Inputs, Layout, Taken
+from pat_monitor.history.database import Database, StoreError
+from pat_monitor.history.layouts import layout_id, read_layout
+
+EARLIEST_US, LATEST_US = -(2**62), 2**62
+_MOST_RECENT = 10_000
+_FEW_STREAMS = 3  # so few that their pages are written directly
+
+
+class Row(NamedTuple):
+    """One stored result."""
+
+    time_us: int
+    calibration: str  # "" where none applied
+    shadow: int
+    status: int
+    batch: str | None
+    numbers: bytes
+    layout: int
+    block: int
+    start: int
+
+
+class Readings:
+    """Spectra are committed before the results that point to them, so a crash leaves no loose pointer."""
+
+    def __init__(self, results: Database, spectra: Database) -> None:
+        self.results, self.spectra = results, spectra
+        self.forget_caches()
+
+    def forget_caches(self) -> None:
+        self._ids: dict[str, int] = {}
+        self.layouts_in_use: dict[Layout, int] = {}
+        self.last_block: int | None = None
+        self._recent = 0
+
+    def append(self, taken: Taken, now_us: int) -> None:
+        readings = taken.readings
+        if self.last_block is None:
+            self.last_block = self.spectra.value("SELECT max(id) FROM blocks") or 0
+        block = self.last_block = max(now_us, self.last_block + 1)
+        known = self.layouts_in_use
+        layouts = [known.get(layout) or self._layout(layout) for layout in taken.layouts]
+        streams = [self._ids.get(reading[0]) or self._id(reading[0]) for reading in readings]
+        starts = [0, *accumulate(map(len, taken.data))]
+        rows = []
+        for indexes, calibrations, shadows, statuses, numbers in taken.scored:
+            ids = {name: self._id(name) for name in set(calibrations)}
+            packed = numbers.astype("<f8", copy=False).view(f"V{8 * numbers.shape[1]}").ravel().tolist()
+            rows += [
+                (streams[i], readings[i][1], ids[name], +shadow, status, readings[i][6], blob, layouts[i], block, starts[i])
+                for i, name, shadow, status, blob in zip(indexes, calibrations, shadows, statuses, packed, strict=True)
+            ]  # fmt: skip
+        newest_us = max(reading[1] for reading in readings)
+        self.spectra.execute("INSERT INTO blocks VALUES (?, ?, ?)", block, newest_us, b"".join(taken.data))
+        table = "recent" if len(set(streams)) > _FEW_STREAMS else "results"
+        with self.results.transaction():
+            self.results.execute_many(f"INSERT OR IGNORE INTO {table} VALUES (?,?,?,?,?,?,?,?,?,?)", rows)
+        self._recent += len(rows) if table == "recent" else 0
+
+    def settle(self, *, always: bool = True) -> None:
+        """Move recent results to their streams' pages."""
+        if always or self._recent >= _MOST_RECENT:
+            with self.results.transaction():
+                self.results.execute("INSERT OR IGNORE INTO results SELECT * FROM recent")
+                if self.results.value("SELECT changes()") or self._recent:
+                    self.results.execute("DELETE FROM recent")
+            self._recent = 0
+
+    def add_gaps(self, gaps: Sequence[Gap]) -> None:
+        with self.results.transaction():
+            for gap in gaps:
+                self.results.insert("gaps", asdict(gap), "REPLACE")
+
+    def _id(self, name: str) -> int:
+        if not self.find(name):
+            self.results.execute("INSERT INTO names (name) VALUES (?)", name)
+        return self.find(name)
+
+    def find(self, name: str) -> int:
+        """The number that stands for a stream's name or a calibration's id; 0 if it was never stored."""
+        if name not in self._ids and (id := self.results.value("SELECT id FROM names WHERE name = ?", name)):
+            self._ids[name] = id
+        return self._ids.get(name, 0)
+
+    def _layout(self, layout: Layout) -> int:
+        id = self.layouts_in_use[layout] = layout_id(self.spectra, layout)
+        return id
+
+    def rows(self, stream: str, first_us: int, last_us: int, limit: int = -1) -> list[Row]:
+        """Results from `first_us` to `last_us`, both included, in time order."""
+        found = self.results.execute(
+            "SELECT time_us, calibration, shadow, status, batch, numbers, layout, block, start FROM all_results"
+            " WHERE stream = ? AND time_us BETWEEN ? AND ? ORDER BY time_us LIMIT ?",
+            *(self.find(stream), first_us, last_us, limit),
+        )
+        names = {
+            id: self.results.value("SELECT name FROM names WHERE id = ?", id) for id in {r[1] for r in found}
+        }
+        return [Row(row[0], names[row[1]], *row[2:]) for row in found]
+
+    def pages(
+        self, stream: str, first_us: int = EARLIEST_US, last_us: int = LATEST_US, size: int = 4096
+    ) -> Iterator[list[Row]]:
+        """The same, a page at a time, so that a slow reader never holds the database open."""
+        while page := self.rows(stream, first_us, last_us, size):
+            end_us = page[-1].time_us
+            yield [row for row in page if row.time_us < end_us] + self.rows(stream, end_us, end_us)
+            first_us = end_us + 1
+
+    def times(self, stream: str, beside_us: int, count: int) -> list[int]:
+        """Times of up to `count` readings after a time or, for a negative count, before it; nearest first."""
+        side, order = (">", "ASC") if count > 0 else ("<", "DESC")
+        part = f"WHERE stream = ?1 AND time_us {side} ?2"
+        found = self.results.execute(
+            f"SELECT time_us FROM results {part} UNION SELECT time_us FROM recent {part}"
+            f" ORDER BY time_us {order} LIMIT ?3",
+            *(self.find(stream), beside_us, abs(count)),
+        )
+        return [time_us for (time_us,) in found]
+
+    def inputs(self, rows: Sequence[Row]) -> list[Inputs | None]:
+        """The reading behind each result; None where retention has removed it."""
+        layouts = {id: read_layout(self.spectra, id) for id in {row.layout for row in rows}}
+        sizes = {id: layout.size for id, layout in layouts.items() if layout}
+        found: list[Inputs | None] = []
+        for block, members in groupby(rows, lambda row: row.block):
+            run, got = list(members), len(found)
+            try:
+                with self.spectra.connection.blobopen("blocks", "data", block, readonly=True) as blob:
+                    for row in run:
+                        layout = layouts[row.layout]
+                        found.append(
+                            layout and Inputs(layout, blob[row.start : row.start + sizes[row.layout]])
+                        )
+            except sqlite3.Error as error:
+                if "no such rowid" not in str(error):
+                    raise StoreError(self.spectra, error) from error
+                found[got:] = [None] * len(run)
+        return found
+
+    def gaps(self, stream: str, first_us: int = EARLIEST_US, last_us: int = LATEST_US) -> list[Gap]:
+        found = self.results.execute(
+            "SELECT after_us, before_us, missing, reason FROM gaps"
+            " WHERE stream = ? AND before_us >= ? AND after_us <= ? ORDER BY after_us",
+            *(stream, first_us, last_us),
+        )
+        return [Gap(stream=stream, after_us=a, before_us=b, missing=n, reason=why) for a, b, n, why in found]
