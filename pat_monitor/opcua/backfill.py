@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
 from asyncua import ua
+from asyncua.ua.status_codes import StatusCodes
+from asyncua.ua.uaerrors import UaStatusCodeError
 
 from pat_monitor.core.acquisition.feed import Feed
 from pat_monitor.core.acquisition.samples import BAD, CODE, Sample
@@ -17,7 +19,7 @@ from pat_monitor.opcua.subscription import MESSAGE_BYTES
 FIRST_PAGE = 8
 LARGEST_PAGE = 1000
 # Markers that a historian makes up; no analyzer sent them.
-_MARKERS = (ua.StatusCodes.BadBoundNotFound, ua.StatusCodes.BadBoundNotSupported, ua.StatusCodes.BadNoData)
+_MARKERS = (StatusCodes.BadBoundNotFound, StatusCodes.BadBoundNotSupported, StatusCodes.BadNoData)
 
 
 async def _page(
@@ -37,7 +39,7 @@ async def _page(
     )
     try:
         code, point, samples = decoding.history_response(await session.exchange(request, extra_s=10))
-    except (ua.UaStatusCodeError, decoding.DecodeError):
+    except (UaStatusCodeError, decoding.DecodeError):
         return None
     if point:
         request.Parameters.ReleaseContinuationPoints = True

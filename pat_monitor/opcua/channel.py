@@ -6,9 +6,11 @@ import socket
 from pathlib import Path
 from typing import Any, cast
 
-from asyncua import Client, ua
+from asyncua import ua
+from asyncua.client.client import Client
 from asyncua.crypto import security_policies as policies
-from asyncua.crypto.uacrypto import InvalidSignature, x509_from_der
+from asyncua.crypto.uacrypto import x509_from_der
+from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 from cryptography import exceptions, x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
@@ -24,12 +26,13 @@ POLICIES: tuple[Any, ...] = (
     policies.SecurityPolicyBasic256Sha256,
     policies.SecurityPolicyAes128Sha256RsaOaep,
 )
+_NO_SECURITY: Any = policies.SecurityPolicyNone
 MODES = {
     "encrypt": ua.MessageSecurityMode.SignAndEncrypt,
     "sign": ua.MessageSecurityMode.Sign,
     "none": ua.MessageSecurityMode.None_,
 }
-FAULTS = (OSError, ua.UaError, DecodeError, InputError, InvalidSignature, exceptions.InvalidSignature)
+FAULTS = (OSError, UaError, DecodeError, InputError, exceptions.InvalidSignature)
 LOGIN_REFUSED = ("BadUserAccessDenied", "BadIdentityTokenRejected", "BadIdentityTokenInvalid")
 
 
@@ -39,7 +42,7 @@ def status_name(code: int) -> str:
 
 def explain(error: BaseException) -> str:
     """Say what went wrong with a server, and what to do where that is known."""
-    if isinstance(error, ua.UaStatusCodeError):
+    if isinstance(error, UaStatusCodeError):
         name = status_name(error.code)
         if name in LOGIN_REFUSED:
             return (
@@ -56,7 +59,7 @@ def explain(error: BaseException) -> str:
         return os.strerror(error.errno).lower() if error.errno else str(error) or "the connection was closed"
     if isinstance(error, DecodeError):
         return f"the server sent a malformed message ({error})"
-    if isinstance(error, InvalidSignature | exceptions.InvalidSignature):
+    if isinstance(error, exceptions.InvalidSignature):
         return "the server's signature is wrong"
     return str(error) or type(error).__name__
 
@@ -70,7 +73,7 @@ def new_client(server: Server) -> Client:
     return client
 
 
-async def open_channel(client: Client, server: Server, policy: policies.SecurityPolicy) -> Wire:
+async def open_channel(client: Client, server: Server, policy: Any) -> Wire:
     wire, url = Wire(server.timeout_s, policy), client.server_url
     async with asyncio.timeout(server.timeout_s):
         await asyncio.get_running_loop().create_connection(lambda: wire, url.hostname or "", url.port or 4840)
@@ -93,7 +96,7 @@ async def close_channel(wire: Wire) -> None:
 async def offered(server: Server) -> list[ua.EndpointDescription]:
     """A server's endpoints. They come over an open channel, so nothing in them is believed yet."""
     client = new_client(server)
-    wire = await open_channel(client, server, policies.SecurityPolicyNone())
+    wire = await open_channel(client, server, _NO_SECURITY())
     try:
         return await client.get_endpoints()
     finally:
@@ -102,7 +105,7 @@ async def offered(server: Server) -> list[ua.EndpointDescription]:
 
 def choose(endpoints: list[ua.EndpointDescription], server: Server) -> tuple[ua.EndpointDescription, Any]:
     """The endpoint with the configured mode and the strongest policy. There is no falling back."""
-    for policy in (policies.SecurityPolicyNone,) if server.security == "none" else POLICIES:
+    for policy in (_NO_SECURITY,) if server.security == "none" else POLICIES:
         for endpoint in endpoints:
             if (endpoint.SecurityMode, endpoint.SecurityPolicyUri) == (MODES[server.security], policy.URI):
                 return endpoint, policy
@@ -132,7 +135,7 @@ async def verified_channel(
 ) -> tuple[Wire, bytes | None]:
     """Open a channel. Also return the server's certificate, wherever the channel or a login relies on it."""
     if server.security == "none" and not (server.user or server.user_certificate):
-        return await open_channel(client, server, policies.SecurityPolicyNone()), None
+        return await open_channel(client, server, _NO_SECURITY()), None
     endpoint, policy = choose(await offered(server), server)
     certificate = certificate_of(endpoint.ServerCertificate)
     await trust.verify(certificate, name, server, endpoint.Server.ApplicationUri or "", pki_dir)

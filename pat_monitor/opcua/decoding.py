@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 from asyncua import ua
 from asyncua.common.utils import Buffer
+from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.ua_binary import nodeid_from_binary, struct_from_binary, variant_from_binary
+from asyncua.ua.uaerrors import UaStatusCodeError
 
 from pat_monitor.core.acquisition.samples import BAD, AxisRange, Curve, Sample
 
@@ -21,7 +23,7 @@ _TICKS_AT_2200 = _TICKS_AT_1970 + 72_581_184_000_000_000
 _CODES = dict(enumerate("?bBhHiIqQfd", start=1))  # by built-in type: Boolean to Double
 _SCALARS = {kind: struct.Struct("<" + code) for kind, code in _CODES.items()}
 _ARRAYS = {0x80 | kind: np.dtype("<" + code) for kind, code in _CODES.items() if kind > 1}
-_XV_HEAD = b"\x01\x00" + struct.pack("<HBi", ua.ObjectIds.XVType_Encoding_DefaultBinary, 1, 12)
+_XV_HEAD = b"\x01\x00" + struct.pack("<HBi", ObjectIds.XVType_Encoding_DefaultBinary, 1, 12)
 _XV = np.dtype([("head", "V9"), ("x", "<f8"), ("y", "<f4")])
 _PLAIN_HEADER = struct.Struct("<4xqIIBi3s")
 _int32 = struct.Struct("<i").unpack_from
@@ -66,7 +68,7 @@ class Message:
 def _cleanly() -> Iterator[None]:
     try:
         yield
-    except (DecodeError, ua.UaStatusCodeError):
+    except (DecodeError, UaStatusCodeError):
         raise
     except Exception as error:  # asyncua's decoders raise whatever the bytes lead them to
         raise DecodeError(f"{type(error).__name__}: {error}") from error
@@ -172,9 +174,9 @@ def _header(data: bytes, expected: int) -> tuple[int, int]:
     ticks = _int64(data, rest.cur_pos)[0]
     result = struct_from_binary(ua.ResponseHeader, rest).ServiceResult.value
     if result & BAD:
-        raise ua.UaStatusCodeError(result)
+        raise UaStatusCodeError(result)
     if kind.Identifier != expected:
-        raise DecodeError(f"a response of type {kind.Identifier}, not {expected}")
+        raise DecodeError(f"a response of type {kind.to_string()}, not {expected}")
     return _time_us(ticks), rest.cur_pos
 
 
@@ -195,9 +197,9 @@ def _notifications(data: bytes, at: int, message: Message) -> Message:
     message.has_data = count > 0
     for _ in range(count):
         kind, start, at = _extension(data, at)
-        if kind == ua.ObjectIds.StatusChangeNotification_Encoding_DefaultBinary:
+        if kind == ObjectIds.StatusChangeNotification_Encoding_DefaultBinary:
             message.ended = True
-        elif kind == ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary:
+        elif kind == ObjectIds.DataChangeNotification_Encoding_DefaultBinary:
             try:
                 with _cleanly():
                     _changes(data, start, at, message.samples)
@@ -232,7 +234,7 @@ def _data_values(data: bytes, at: int) -> list[Sample]:
 
 def publish_response(data: bytes) -> Message:
     with _cleanly():
-        server_us, at = _header(data, ua.ObjectIds.PublishResponse_Encoding_DefaultBinary)
+        server_us, at = _header(data, ObjectIds.PublishResponse_Encoding_DefaultBinary)
         count, start = _count(data, at + 4, 4)
         end = start + 4 * count
         available = struct.unpack_from(f"<{count}I", data, start)
@@ -243,27 +245,27 @@ def publish_response(data: bytes) -> Message:
 
 def republish_response(data: bytes) -> Message:
     with _cleanly():
-        server_us, at = _header(data, ua.ObjectIds.RepublishResponse_Encoding_DefaultBinary)
+        server_us, at = _header(data, ObjectIds.RepublishResponse_Encoding_DefaultBinary)
         return _notifications(data, at, Message(server_us, more=True))
 
 
 def read_response(data: bytes) -> tuple[int, list[Sample]]:
     """The server's time, and a sample for each node."""
     with _cleanly():
-        server_us, at = _header(data, ua.ObjectIds.ReadResponse_Encoding_DefaultBinary)
+        server_us, at = _header(data, ObjectIds.ReadResponse_Encoding_DefaultBinary)
         return server_us, _data_values(data, at)
 
 
 def history_response(data: bytes) -> tuple[int, bytes, list[Sample]]:
     """The status, continuation point and samples of the one node that was asked for."""
     with _cleanly():
-        _, at = _header(data, ua.ObjectIds.HistoryReadResponse_Encoding_DefaultBinary)
+        _, at = _header(data, ObjectIds.HistoryReadResponse_Encoding_DefaultBinary)
         results, at = _count(data, at)
         if results != 1:
             raise DecodeError(f"{results} histories for one node")
         size, start = _count(data, at + 4)
         kind, body, _ = _extension(data, start + size)
-        has_values = kind == ua.ObjectIds.HistoryData_Encoding_DefaultBinary
+        has_values = kind == ObjectIds.HistoryData_Encoding_DefaultBinary
         return (
             _uint32(data, at)[0],
             data[start : start + size],

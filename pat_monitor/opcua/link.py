@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from urllib.parse import quote
 
-from asyncua import ua
+from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 
 from pat_monitor.clock import steady_s
 from pat_monitor.config.servers import Server
@@ -87,7 +87,7 @@ class Link:
         self._writer.configure(outputs_of(self.name, streams))
 
     def write(self, outputs: Sequence[Output]) -> None:
-        """Write those of `outputs` that are this server's, unless newer ones overtake them or the link is down."""
+        """Write this server's `outputs`, unless newer ones overtake them or the link is down."""
         self._writer.offer([output for output in outputs if output.server == self.name])
 
     async def run(self) -> None:
@@ -232,6 +232,6 @@ def _as_gaps(failed: Delivery) -> Delivery:
 
 def _pause_s(error: Exception, last_s: float) -> float:
     """How long to wait before connecting again."""
-    if isinstance(error, ua.UaStatusCodeError) and status_name(error.code) in LOGIN_REFUSED:
+    if isinstance(error, UaStatusCodeError) and status_name(error.code) in LOGIN_REFUSED:
         return min(60.0, max(5.0, 2 * last_s))  # quick retries would lock the account
-    return min(5.0 if isinstance(error, InputError | ua.UaError) else 1.0, max(0.05, 2 * last_s))
+    return min(5.0 if isinstance(error, InputError | UaError) else 1.0, max(0.05, 2 * last_s))

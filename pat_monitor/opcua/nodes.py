@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from asyncua import ua
+from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.status_codes import StatusCodes
 
 from pat_monitor.config.inputs import Inputs, LabNodes
 from pat_monitor.core.acquisition.context import TAG
@@ -21,7 +23,7 @@ ADI_ROLES = {
     "result": "AcquisitionResultStatus",
     "diagnostic": "DiagnosticStatus",
 }
-GONE = (ua.StatusCodes.BadNodeIdUnknown, ua.StatusCodes.BadNodeIdInvalid)
+GONE = (StatusCodes.BadNodeIdUnknown, StatusCodes.BadNodeIdInvalid)
 
 Path = tuple[ua.NodeId, Sequence[ua.QualifiedName]]
 
@@ -41,7 +43,7 @@ class Found:
 def node_problem(code: int) -> str:
     if code & 0xFFFF_0000 in GONE:
         return "the server has no such node"
-    if code == ua.StatusCodes.BadAttributeIdInvalid:
+    if code == StatusCodes.BadAttributeIdInvalid:
         return "the node is not a variable"
     return f"the server answered {status_name(code)}"
 
@@ -91,18 +93,17 @@ def find_lab(lab: LabNodes, namespaces: Sequence[str]) -> Found:
 async def follow(session: Session, paths: Sequence[Path]) -> list[ua.NodeId | int]:
     """The node at the end of each path of browse names, or the status code that says why there is none."""
     ends: list[ua.NodeId | int] = []
-    downwards = ua.NodeId(ua.Int32(ua.ObjectIds.HierarchicalReferences))
+    downwards = ua.NodeId(ua.Int32(ObjectIds.HierarchicalReferences))
+
+    def step(name: ua.QualifiedName) -> ua.RelativePathElement:
+        return ua.RelativePathElement(downwards, ua.Boolean(False), ua.Boolean(True), name)
+
     for some in batches(paths):
-        asked = [
-            ua.BrowsePath(
-                start, ua.RelativePath([ua.RelativePathElement(downwards, False, True, n) for n in names])
-            )
-            for start, names in some
-        ]
+        asked = [ua.BrowsePath(start, ua.RelativePath([step(n) for n in names])) for start, names in some]
         try:
             results = (await session.call("TranslateBrowsePathsToNodeIds", BrowsePaths=asked)).Results
         except ua.uaerrors.BadServiceUnsupported:
-            ends += [ua.StatusCodes.BadNoMatch] * len(some)
+            ends += [StatusCodes.BadNoMatch] * len(some)
             continue
         for result in results:
             target = result.Targets[0].TargetId if result.Targets else None

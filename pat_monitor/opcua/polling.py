@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from asyncua import ua
+from asyncua.ua.attribute_ids import AttributeIds
 
 from pat_monitor.clock import steady_s
 from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment, Sample, same_value
@@ -31,7 +32,7 @@ class Polling:
         return False  # nothing was queued for us
 
     async def add(self, items: Sequence[Item]) -> None:
-        found = await self._session.read([item.node for item in items], ua.AttributeIds.DataType)
+        found = await self._session.read([item.node for item in items], AttributeIds.DataType)
         for item, sample in zip(items, found, strict=True):
             item.problem = node_problem(sample.code) if sample.code & BAD else None
             if item.problem is None:

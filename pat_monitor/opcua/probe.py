@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from asyncua import ua
+from asyncua.ua.attribute_ids import AttributeIds
 
 from pat_monitor.config.inputs import Inputs
 from pat_monitor.config.servers import Server
@@ -78,7 +79,7 @@ async def _read(
 ) -> dict[str, Sample]:
     """Read each node, and add to `found.problems` what is wrong with it."""
     nodes = list(found.nodes.values())
-    levels = await session.read(nodes, ua.AttributeIds.UserAccessLevel)
+    levels = await session.read(nodes, AttributeIds.UserAccessLevel)
     samples = dict(zip(found.nodes, await session.read(nodes), strict=True))
     for (role, sample), level in zip(samples.items(), levels, strict=True):
         types, expected = _KINDS.get(kinds.get(role) or "".join(role.partition(":")[:2]), _SIMPLE)
@@ -135,8 +136,8 @@ async def _check_outputs(session: Session, stream: Stream) -> list[str]:
         try:
             node = node_id(text, session.namespaces)
             kind = await writable_type(session, node)
-            (level,) = await session.read([node], ua.AttributeIds.UserAccessLevel)
-            (rank,) = await session.read([node], ua.AttributeIds.ValueRank)
+            (level,) = await session.read([node], AttributeIds.UserAccessLevel)
+            (rank,) = await session.read([node], AttributeIds.ValueRank)
             if isinstance(level.value, int) and not level.value & 2:
                 raise InputError("this login may not write it")
             if isinstance(rank.value, int) and rank.value >= 0:

@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 
 from asyncua import ua
 from asyncua.crypto.security_policies import SecurityPolicyNone
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 
 from pat_monitor.clock import steady_s, wall_us
 from pat_monitor.config.servers import Server
@@ -97,7 +100,7 @@ class Session:
             await self._activate(await self._client.get_endpoints())
             self._keep_ticket(ticket.server_started)
             return await self._read_server() == ticket.server_started
-        except ua.UaStatusCodeError:
+        except UaStatusCodeError:
             return False
 
     async def _activate(self, endpoints: list[ua.EndpointDescription]) -> None:
@@ -113,7 +116,7 @@ class Session:
         elif server.password:
             if self._in_clear(client.server_policy(ua.UserTokenType.UserName)):
                 raise InputError(
-                    'the server would take the password in clear, so it was not sent; use security = "encrypt"'
+                    'the password would go in clear, so it was not sent; use security = "encrypt"'
                 )
             await client.activate_session(server.user, trust.read_secret(server.password))
         else:
@@ -125,7 +128,7 @@ class Session:
 
     async def _read_server(self) -> str:
         """Read the namespaces, and return the server's start time."""
-        ids = (ua.ObjectIds.Server_NamespaceArray, ua.ObjectIds.Server_ServerStatus_StartTime)
+        ids = (ObjectIds.Server_NamespaceArray, ObjectIds.Server_ServerStatus_StartTime)
         namespaces, started = await self.read([ua.NodeId(ua.Int32(number)) for number in ids])
         self.namespaces = namespaces.value if isinstance(namespaces.value, list) else []
         return started.value.isoformat() if isinstance(started.value, datetime) else ""
@@ -152,7 +155,7 @@ class Session:
         except (OSError, ValueError, TypeError):
             return
         if ticket and ticket.url == self.server.url:
-            with contextlib.suppress(ua.UaError, ValueError):
+            with contextlib.suppress(UaError, ValueError):
                 if await self._reclaim(ticket):
                     await self._end()
         self._forget()
@@ -187,7 +190,7 @@ class Session:
         return decoding.response(getattr(ua, service + "Response"), await self.exchange(request))
 
     async def read(
-        self, nodes: Sequence[ua.NodeId], attribute: ua.AttributeIds = ua.AttributeIds.Value
+        self, nodes: Sequence[ua.NodeId], attribute: AttributeIds = AttributeIds.Value
     ) -> list[Sample]:
         samples: list[Sample] = []
         for some in batches(nodes):

@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from asyncua import ua
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.status_codes import StatusCodes
+from asyncua.ua.uaerrors import UaStatusCodeError
 
 from pat_monitor.clock import steady_s, wall_us
 from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment
@@ -21,7 +24,7 @@ KEEP_ALIVE_S = 0.5
 MESSAGE_BYTES = 1 << 20  # well under the limit of any common server, so that a backlog always fits
 LAST_SEQUENCE = 2**32 - 1  # then comes 1
 LOST = Doubt("a message from the server was lost", True)
-_codes = ua.StatusCodes
+_codes = StatusCodes
 _NO_FILTER = (
     _codes.BadMonitoredItemFilterUnsupported,
     _codes.BadMonitoredItemFilterInvalid,
@@ -81,7 +84,7 @@ class Subscription:
             moved = await self._session.call(
                 "TransferSubscriptions", SubscriptionIds=[self._id], SendInitialValues=False
             )
-        except ua.UaStatusCodeError:
+        except UaStatusCodeError:
             return False
         transferred = any(result.StatusCode.is_good() for result in moved.Parameters.Results)
         self._counters["transfers"] += transferred
@@ -93,7 +96,7 @@ class Subscription:
             self._most_values = most
             try:
                 await self._session.call("ModifySubscription", SubscriptionId=self._id, **self._timing())
-            except ua.UaStatusCodeError as error:
+            except UaStatusCodeError as error:
                 log.warning("%s: can't set the size of messages: %s", self._session.server.url, error)
 
     async def add(self, items: Sequence[Item]) -> None:
@@ -113,7 +116,7 @@ class Subscription:
         # Handles are never reused, so an item whose creation went unanswered can't double our samples.
         requests = [ua.MonitoredItemCreateRequest(MonitoringMode=ua.MonitoringMode.Reporting) for _ in items]
         for request, item in zip(requests, items, strict=True):
-            request.ItemToMonitor = ua.ReadValueId(item.node, ua.IntegerId(ua.AttributeIds.Value))
+            request.ItemToMonitor = ua.ReadValueId(item.node, ua.IntegerId(AttributeIds.Value))
             request.RequestedParameters = ua.MonitoringParameters(
                 next(self._handles), 0.0, trigger, self._session.server.queue_size, DiscardOldest=True
             )
@@ -214,7 +217,7 @@ class Subscription:
                 self._unstored.append(expected)
                 self._expected = expected % LAST_SEQUENCE + 1
                 return News(message.samples, self._moment(message, again_s), more=True)
-        except (ua.UaStatusCodeError, DecodeError) as error:
+        except (UaStatusCodeError, DecodeError) as error:
             if "Session" in type(error).__name__ or "Channel" in type(error).__name__:
                 raise  # the message may still be there once we have reconnected
         later = [number for number in (*held.available, held.sequence) if ahead(number, expected) > 0]

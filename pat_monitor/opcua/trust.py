@@ -134,7 +134,7 @@ def fingerprint(certificate: x509.Certificate) -> str:
     return certificate.fingerprint(hashes.SHA256()).hex()
 
 
-def _alternative_names(certificate: x509.Certificate, *kinds: type) -> list[str]:
+def _alternative_names(certificate: x509.Certificate, *kinds: type[x509.GeneralName]) -> list[str]:
     return [
         str(name.value)
         for extension in certificate.extensions
@@ -169,7 +169,7 @@ def _dates_problem(certificate: x509.Certificate) -> str | None:
 
 
 def flaws(certificate: x509.Certificate, server: Server, uri: str) -> list[str]:
-    """What is wrong with a server's certificate, trusted or not. `uri` is the server's own name for itself."""
+    """What is wrong with a server's certificate, trusted or not. `uri` is its application's."""
     found = []
     if problem := _dates_problem(certificate):
         found.append(f"the server's certificate {problem}; renew it on the server, or mend the clock")
@@ -200,9 +200,8 @@ def _files(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("*")) if path.suffix.lower() in (".der", ".pem")]
 
 
-async def verify(certificate: x509.Certificate, name: str, server: Server, uri: str, pki_dir: Path) -> None:
-    """Raise an `InputError` with every reason not to trust this server. The lists are read afresh."""
-    found = flaws(certificate, server, uri)
+async def is_trusted(certificate: x509.Certificate, pki_dir: Path) -> bool:
+    """Whether it is in the trust list, or an authority there issued it. The lists are read afresh."""
     store = TrustStore([pki_dir / AUTHORITIES], [pki_dir / REVOKED])
     try:
         await store.load_crl()
@@ -211,10 +210,14 @@ async def verify(certificate: x509.Certificate, name: str, server: Server, uri: 
     except ValueError:
         raise InputError(f"a file in {pki_dir / AUTHORITIES} or {pki_dir / REVOKED} is damaged") from None
     if store.is_revoked(certificate):
-        found.append("the server's certificate has been revoked")
-    elif certificate not in map(read_certificate, _files(pki_dir / TRUSTED)) and not store.is_trusted(
-        certificate
-    ):
+        raise InputError("the server's certificate has been revoked")
+    return certificate in map(read_certificate, _files(pki_dir / TRUSTED)) or store.is_trusted(certificate)
+
+
+async def verify(certificate: x509.Certificate, name: str, server: Server, uri: str, pki_dir: Path) -> None:
+    """Raise an `InputError` with every reason not to trust this server."""
+    found = flaws(certificate, server, uri)
+    if not await is_trusted(certificate, pki_dir):
         found.append(
             f"the server's certificate (SHA-256 {fingerprint(certificate)}) is not trusted; "
             f"check it and trust it with `pat-monitor trust CONFIG {name}`"

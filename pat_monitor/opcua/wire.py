@@ -4,9 +4,10 @@ import asyncio
 import logging
 from typing import Any
 
-from asyncua import ua
 from asyncua.client.ua_client import UASocketProtocol
 from asyncua.crypto.security_policies import SecurityPolicy
+from asyncua.ua.status_codes import StatusCodes
+from asyncua.ua.uaerrors import UaStatusCodeError
 
 from pat_monitor.clock import steady_s
 
@@ -54,7 +55,7 @@ class Wire(UASocketProtocol):
         if chunk[3:4] == b"A":  # asyncua drops an aborted message, and leaves its request waiting
             for answer in self._callbackmap.values():
                 if not answer.done():
-                    answer.set_exception(ua.UaStatusCodeError(ua.StatusCodes.BadResponseTooLarge))
+                    answer.set_exception(UaStatusCodeError(StatusCodes.BadResponseTooLarge))
 
     def abort(self, reason: Exception | None = None) -> None:
         """Close at once, also where the peer has stopped reading."""
@@ -67,6 +68,7 @@ class Wire(UASocketProtocol):
         if self.transport is None or self.transport.is_closing():
             raise ConnectionError("the connection was closed")
         loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
 
         def overdue() -> None:
             nonlocal timer

@@ -9,6 +9,10 @@ from typing import Any
 
 import numpy as np
 from asyncua import ua
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.object_ids import ObjectIds
+from asyncua.ua.status_codes import StatusCodes
+from asyncua.ua.uaerrors import UaStatusCodeError
 
 from pat_monitor.clock import steady_s
 from pat_monitor.config.streams import Stream
@@ -21,7 +25,7 @@ from pat_monitor.opcua.session import Session, batches
 
 STALE_S = 3.0
 _Type = ua.VariantType
-_QUALITY = {"good": 0, "uncertain": ua.StatusCodes.Uncertain, "bad": ua.StatusCodes.Bad}
+_QUALITY = {"good": 0, "uncertain": StatusCodes.Uncertain, "bad": StatusCodes.Bad}
 _INTEGERS = {
     _Type(kind): np.iinfo(name)
     for kind, name in enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), start=2)
@@ -37,7 +41,7 @@ def outputs_of(server: str, streams: Mapping[str, Stream]) -> dict[str, Stream]:
 
 async def writable_type(session: Session, node: ua.NodeId) -> ua.VariantType:
     """The built-in type in which a node takes a number."""
-    (declared,) = await session.read([node], ua.AttributeIds.DataType)
+    (declared,) = await session.read([node], AttributeIds.DataType)
     if declared.code & BAD:
         raise InputError(node_problem(declared.code))
     kind = declared.value
@@ -51,7 +55,7 @@ async def writable_type(session: Session, node: ua.NodeId) -> ua.VariantType:
                 return _ABSTRACT[kind.Identifier]
             break
         upwards = ua.BrowseDescription(
-            kind, ua.BrowseDirection.Inverse, ua.NodeId(ua.Int32(ua.ObjectIds.HasSubtype))
+            kind, ua.BrowseDirection.Inverse, ua.NodeId(ua.Int32(ObjectIds.HasSubtype))
         )
         results = (await session.call("Browse", NodesToBrowse=[upwards])).Results
         kind = next((reference.NodeId for result in results for reference in result.References), None)
@@ -138,7 +142,7 @@ class Writer:
             try:
                 if again := await self._send(some):
                     await self._send(again)
-            except ua.UaStatusCodeError as error:
+            except UaStatusCodeError as error:
                 for output, _ in some:
                     self._note(output, explain(error))
 
@@ -158,7 +162,7 @@ class Writer:
         results = (await self._session.call("Write", NodesToWrite=writes)).Results if writes else []
         again = []
         for (output, value, problem), result in zip(sent, results, strict=False):
-            if result.value & CODE == ua.StatusCodes.BadWriteNotSupported and output.quality:
+            if result.value & CODE == StatusCodes.BadWriteNotSupported and output.quality:
                 if output.node not in self._unstamped:
                     self._unstamped.add(output.node)
                     again.append((output, value))
@@ -188,12 +192,12 @@ class Writer:
             # A status can't be written alone, so the number that is there goes with it.
             (there,) = await self._session.read([node])
             value = there.value if isinstance(there.value, int | float | str) else converted(0, kind)
-        data = ua.DataValue(ua.Variant(value, kind), None)
+        data: Any = ua.DataValue(ua.Variant(value, kind), None)
         if quality and quality != "good":  # a value without a status is Good
             data.StatusCode = ua.StatusCode(ua.UInt32(_QUALITY[quality]))
         if quality and output.node not in self._unstamped:
             data.SourceTimestamp = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=output.time_us)
-        return ua.WriteValue(node, ua.IntegerId(ua.AttributeIds.Value), Value=data), problem
+        return ua.WriteValue(node, ua.IntegerId(AttributeIds.Value), Value=data), problem
 
     def _note(self, output: Output, problem: str | None) -> None:
         problems = self._problems.setdefault(output.stream, {})

@@ -37,7 +37,7 @@ MOST_WAITING = 1000  # live readings held back while history is read
 OVERFLOWED = Doubt("the server's queue overflowed", True)
 _BACKFILLED = Status.BACKFILLED.value
 
-# A sample, its arrival, its age then in seconds, a doubt about the step to it, and whether it is a first value.
+# A sample, its arrival, its age then in seconds, a doubt about the step to it, and whether it came first.
 _Waiting = tuple[Sample, Moment, float, Doubt | None, bool]
 
 

@@ -1,6 +1,6 @@
 """When was the sample drawn? Lab nodes are written one by one, so each value must find its time.
 
-A value whose sampling time is in doubt is left out: paired with the wrong reading, it would mislead the correction.
+A value whose sampling time is in doubt is left out: with the wrong reading, it would mislead.
 """
 
 import math

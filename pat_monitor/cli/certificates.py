@@ -1,0 +1,100 @@
+"""`certificate` and `trust`: who we are to a server, and who it is to us."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pat_monitor.errors import InputError, raise_problems
+
+if TYPE_CHECKING:
+    from cryptography.x509 import Certificate
+
+    from pat_monitor.config.servers import Server
+
+DAYS = 3650
+_config = click.argument("config", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+
+
+def _described(certificate: "Certificate") -> str:
+    from cryptography.hazmat.primitives.hashes import SHA1
+
+    from pat_monitor.opcua import trust
+
+    rows = {
+        "Subject": certificate.subject.rfc4514_string(),
+        "Issuer": certificate.issuer.rfc4514_string(),
+        "Application": trust.application_uri(certificate),
+        "Hosts": ", ".join(trust.hosts(certificate)),
+        "Valid": f"{certificate.not_valid_before_utc:%Y-%m-%d} to {certificate.not_valid_after_utc:%Y-%m-%d}",
+        "SHA-256": trust.fingerprint(certificate),
+        "SHA-1": certificate.fingerprint(SHA1()).hex(),
+    }
+    return "\n".join(
+        f"  {name:<12} {text if text.isprintable() else ascii(text)}" for name, text in rows.items()
+    )
+
+
+@click.command()
+@_config
+@click.option("--renew", is_flag=True, help="Replace the present one. Every server must then trust us anew.")
+@click.option(
+    "--days", type=click.IntRange(1, 36_500), default=DAYS, show_default=True, help="How long it is valid."
+)
+def certificate(config: Path, renew: bool, days: int) -> None:
+    """Make our OPC UA certificate, or show the one that there is."""
+    from pat_monitor.files.config_file import load_site
+    from pat_monitor.opcua import trust
+
+    pki_dir = load_site(config).pki_dir
+    path = pki_dir / trust.CERTIFICATE
+    make = renew or not path.exists()
+    ours = trust.make_certificate(pki_dir, days) if make else trust.read_certificate(path)
+    click.echo(f"{'Made' if make else 'Our certificate is'} {path}\n{_described(ours)}")
+    click.echo("Add it to each server's trust list.")
+
+
+async def ask_to_trust(name: str, server: "Server", pki_dir: Path, expected: str | None) -> None:
+    """Show a server's certificate, and trust it if the user agrees or it has the `expected` fingerprint."""
+    from pat_monitor.opcua import channel, trust
+
+    endpoint, _ = channel.choose(await channel.offered(server), server)
+    theirs = channel.certificate_of(endpoint.ServerCertificate)
+    click.echo(f"{server.url} has this certificate:\n{_described(theirs)}", err=True)
+    raise_problems("it can't be trusted", trust.flaws(theirs, server, endpoint.Server.ApplicationUri or ""))
+    if expected is not None and "".join(filter(str.isalnum, expected)).lower() != trust.fingerprint(theirs):
+        raise InputError("its SHA-256 fingerprint is not the one given, so it was not trusted")
+    if await trust.is_trusted(theirs, pki_dir):
+        click.echo("It is trusted already.", err=True)
+    else:
+        if expected is None:
+            click.confirm("Does the server itself show the same fingerprint?", abort=True, err=True)
+        click.echo(f"Trusted, as {trust.pin(pki_dir, theirs)}", err=True)
+    if server.security != "none" and not (pki_dir / trust.CERTIFICATE).exists():
+        trust.make_certificate(pki_dir, DAYS)
+        click.echo(
+            f"Made our own, {pki_dir / trust.CERTIFICATE}. Add it to the server's trust list.", err=True
+        )
+
+
+@click.command("trust")
+@_config
+@click.argument("server")
+@click.option("--fingerprint", metavar="SHA256", help="Trust it without asking, if it has this fingerprint.")
+def trust_command(config: Path, server: str, fingerprint: str | None) -> None:
+    """Show the certificate of [servers.SERVER], and add it to the trust list."""
+    import asyncio
+
+    from pat_monitor.files.config_file import load_site
+    from pat_monitor.opcua.channel import FAULTS, explain
+
+    site = load_site(config)
+    if server not in site.servers:
+        raise InputError(f"{config} has no server {server!r}, only: {', '.join(site.servers) or 'none'}")
+    try:
+        asyncio.run(ask_to_trust(server, site.servers[server], site.pki_dir, fingerprint))
+    except FAULTS as error:
+        raise InputError(f"{site.servers[server].url}: {explain(error)}") from None
+
+
+COMMANDS = [certificate, trust_command]

@@ -1,0 +1,160 @@
+"""Finding the spectra on a server, and a configuration to start from."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from asyncua import ua
+from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.object_ids import ObjectIds
+
+from pat_monitor.core.acquisition.samples import AxisRange, Curve
+from pat_monitor.opcua.nodes import node_text
+from pat_monitor.opcua.session import Session, batches
+
+LEAST_POINTS = 8
+MOST_TAGS = 20
+_AXIS_NAME = re.compile(r"axis|wave_?(length|number)|shift|freq|^x(values|data)?$", re.IGNORECASE)
+
+
+@dataclass(eq=False)
+class Entry:
+    node: ua.NodeId
+    name: str
+    parent: "Entry | None"
+    is_variable: bool = False
+    value: object = None
+    children: list["Entry"] = field(default_factory=list)
+
+    @property
+    def path(self) -> list[str]:
+        return [*self.parent.path, self.name] if self.parent else []
+
+    @property
+    def points(self) -> int:
+        if isinstance(self.value, Curve):
+            return len(self.value.x)
+        return self.value.size if isinstance(self.value, np.ndarray) else 0
+
+
+async def _references(
+    session: Session, nodes: Sequence[ua.NodeId], most: int
+) -> list[list[ua.ReferenceDescription]]:
+    downwards = ua.NodeId(ua.Int32(ObjectIds.HierarchicalReferences))
+    asked = [ua.BrowseDescription(node, ua.BrowseDirection.Forward, downwards) for node in nodes]
+    for description in asked:
+        description.IncludeSubtypes, description.ResultMask = True, ua.UInt32(63)  # type: ignore[assignment]
+    found = []
+    for result in (await session.call("Browse", NodesToBrowse=asked)).Results:
+        references = list(result.References)
+        while result.ContinuationPoint and result.References and len(references) <= most:
+            more = await session.call("BrowseNext", ContinuationPoints=[result.ContinuationPoint])
+            result = more.Parameters.Results[0]
+            references += result.References
+        found.append(references)
+    return found
+
+
+async def survey(session: Session, start: ua.NodeId, most: int) -> tuple[list[Entry], bool]:
+    """The variables below `start`, nearest first, and whether there were more than `most` nodes to see."""
+    level, seen, variables = [Entry(start, "", None)], {start}, []
+    while level and len(seen) <= most:
+        below = []
+        # Servers keep few continuation points at a time.
+        for some in (level[at : at + 5] for at in range(0, len(level), 5)):
+            if len(seen) > most:
+                break
+            for parent, references in zip(
+                some, await _references(session, [e.node for e in some], most), strict=False
+            ):
+                for reference in references:
+                    node = ua.NodeId(reference.NodeId.Identifier, reference.NodeId.NamespaceIndex)
+                    wanted = reference.NodeClass in (ua.NodeClass.Object, ua.NodeClass.Variable)
+                    if wanted and node.NamespaceIndex and node not in seen and len(seen) <= most:
+                        seen.add(node)
+                        is_variable = reference.NodeClass == ua.NodeClass.Variable
+                        below.append(Entry(node, reference.BrowseName.Name or "", parent, is_variable))
+                        parent.children.append(below[-1])
+        variables += [entry for entry in below if entry.is_variable]
+        level = below
+    for batch in batches(variables):
+        nodes = [entry.node for entry in batch]
+        ranks = await session.read(nodes, AttributeIds.ValueRank)
+        kinds = await session.read(nodes, AttributeIds.DataType)
+        for entry, sample, rank, kind in zip(batch, await session.read(nodes), ranks, kinds, strict=True):
+            reals = (ua.NodeId(ua.Int32(ObjectIds.Float)), ua.NodeId(ua.Int32(ObjectIds.Double)))
+            idle = sample.value is None and rank.value == 1 and kind.value in reals
+            entry.value = np.empty(0) if idle else sample.value
+    return variables, len(seen) > most
+
+
+def _is_axis(entry: Entry) -> bool:
+    if isinstance(entry.value, AxisRange) or entry.name == "XAxisDefinition":
+        return True
+    if not isinstance(entry.value, np.ndarray):
+        return False
+    steps = np.diff(entry.value.astype(float).ravel())
+    # A spectrum may rise throughout as well, but hardly in steps as even as a detector's.
+    even = len(steps) > 1 and (steps * steps[0] > 0).all() and abs(steps).max() < 1.01 * abs(steps).min()
+    return bool(even or _AXIS_NAME.search(entry.name))
+
+
+def spectra(variables: Sequence[Entry]) -> list[Entry]:
+    """Arrays of numbers that are no axis. An empty one may be an idle analyzer's."""
+    return [
+        entry
+        for entry in variables
+        if isinstance(entry.value, np.ndarray | Curve)
+        and not 0 < entry.points < LEAST_POINTS
+        and not _is_axis(entry)
+    ]
+
+
+def quoted(text: str) -> str:
+    """A TOML string, which stays on one line and moves no terminal's cursor."""
+    return re.sub(
+        r"[\x7f-\x9f\ud800-\udfff]",
+        lambda c: f"\\u{min(ord(c[0]), 0x9F):04x}",
+        json.dumps(text, ensure_ascii=False),
+    )
+
+
+def stream_tables(found: Sequence[Entry], namespaces: Sequence[str]) -> list[str]:
+    """A `[streams.NAME]` table for each spectrum, as lines."""
+    lines, names = [], set[str]()
+    for spectrum in found:
+        parent = spectrum.parent
+        assert parent is not None
+        adi = parent.parent if (parent.name, spectrum.name) == ("ParameterSet", "ScaledData") else None
+        if parent.name == "ParameterSet" and not adi and any(e.name == "ScaledData" for e in parent.children):
+            continue  # raw data and backgrounds
+        words = (adi or parent).path[-1:] or [spectrum.name]
+        name = stem = re.sub(r"[^a-z0-9]+", "_", words[0].lower()).strip("_") or "stream"
+        while name in names:
+            name = f"{stem}_{len(names) + 1}" if name == stem else name + "_"
+        names.add(name)
+
+        def key(key: str, entry: Entry) -> str:
+            return f"{key} = {quoted(node_text(entry.node, namespaces))}"
+
+        size = f"{spectrum.points} points" if spectrum.points else "empty at present"
+        lines += ["", f"# {quoted('/'.join(spectrum.path))}: {size}", f"[streams.{name}]", 'server = "plant"']
+        lines.append(key("adi", adi) if adi else key("spectrum", spectrum))
+        lines.append(f'calibrations = ["{name}.patcal"]')
+        if adi:
+            continue
+        beside = [entry for entry in parent.children if entry.is_variable]
+        own_axis = isinstance(spectrum.value, Curve) or any(
+            e.name == "XAxisDefinition" for e in spectrum.children
+        )
+        axes = [e for e in (*spectrum.children, *beside) if _is_axis(e) and spectrum.points in (0, e.points)]
+        if axes and not own_axis:
+            # With several to choose from, a guess could give wrong numbers.
+            lines[-1:-1] = [("# " if axes[1:] else "") + key("axis", axis) for axis in axes]
+        numbers = [entry for entry in beside if isinstance(entry.value, int | float)][:MOST_TAGS]
+        for entry in numbers:
+            counts = isinstance(entry.value, int) and "count" in entry.name.lower()
+            lines.append("# " + key("counter" if counts else f"tags.{quoted(entry.name)}", entry))
+    return lines
