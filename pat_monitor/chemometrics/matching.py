@@ -22,18 +22,18 @@ def nearest_points(source: Floats, wanted: Floats) -> Ints:
     return order[np.searchsorted((source[order][1:] + source[order][:-1]) / 2, wanted)]
 
 
-def match_axis(source: Floats, wanted: Floats, whole: Floats) -> Ints:
+def match_axis(source: Floats, wanted: Floats, whole: Floats, *, exactly: bool = False) -> Ints:
     """Return where each of `wanted`, a part of the axis `whole`, lies in `source`.
 
     Values match within a hundredth of the point spacing, which allows for a rounded header,
-    or within the precision of a 32-bit copy.
+    or within the precision of a 32-bit copy, unless they must match `exactly`.
     """
     if not len(source) or not np.isfinite(source).all():
         raise InputError(
             "the axis is empty or holds values that are not numbers. Check where it is read from."
         )
     spacing = np.median(np.diff(np.sort(whole))) if len(whole) > 1 else 0.0
-    tolerance = np.maximum(0.01 * spacing, 2.0**-22 * np.abs(wanted))
+    tolerance = np.maximum(0.01 * spacing, 2.0**-22 * np.abs(wanted)) * (not exactly)
     found = nearest_points(source, wanted)
     absent = np.abs(source[found] - wanted) > tolerance
     if absent.any():

@@ -17,7 +17,7 @@ from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, NEIGHBOUR, PRE
 from pat_monitor.chemometrics.records import fingerprint
 from pat_monitor.chemometrics.scores import Scores
 from pat_monitor.chemometrics.status import Status
-from pat_monitor.chemometrics.steps import Grid, Keep, Resample, Step, Transform, build_steps
+from pat_monitor.chemometrics.steps import Grid, Keep, Resample, Step, Transform, build_steps, split_selection
 from pat_monitor.errors import InputError
 
 # Fewer points than this, as on a filter photometer, can be equal by chance.
@@ -79,7 +79,9 @@ class Scorer:
         self._tag_count = len(tags)
         self._points: int | None = None
         self._used: Ints | slice = slice(None)
-        self._steps: tuple[Step, ...] = ()
+        self._layout: object = None
+        self._resampling: list[Transform] = []
+        self.matched: Ints | None = None  # where the used points lie in the source, unless it is resampled
         self._transforms: list[Transform] = []
         self._flat_stride = 0
         if calibration.axis is not None:
@@ -112,39 +114,33 @@ class Scorer:
             raise InputError(f"the spectra have {points} points, but their axis has {len(source)}.")
         self._points = len(source)
 
-        # Points that leading steps drop are not needed: they may be absent, or NaN.
-        steps, grid = self.calibration.steps, Grid(own)
-        while steps and isinstance(steps[0], Keep):
-            steps, grid = steps[1:], steps[0].build(grid)[1]
-        if steps and isinstance(steps[0], Resample) and not grid.cuts:
-            steps, grid, resample = steps[1:], Grid(steps[0].axis), True
-            whole = grid.axis
-        else:
-            whole = own
+        # Points that the leading steps drop are not needed: they may be absent, or NaN.
+        grid, steps = split_selection(self.calibration.steps, own)
+        resamples = sum(isinstance(step, Resample) for step in self.calibration.steps[: -len(steps) or None])
+        if resamples > 1:  # two interpolations are not one
+            grid, steps, resamples = Grid(own), self.calibration.steps, 0
         try:
-            used = match_axis(source, grid.axis, whole)
-            self._transforms = build_steps(steps, grid)[0]
+            self.matched = used = match_axis(source, grid.axis, own, exactly=bool(resamples))
         except InputError:
-            if not resample or not np.isfinite(source).all() or len(np.unique(source)) < max(len(source), 2):
+            distinct = np.isfinite(source).all() and len(np.unique(source)) == len(source) > 1
+            if not (resample or resamples) or not distinct:
                 raise
             used = np.arange(len(source))
             try:
-                onto_grid = Resample(axis=grid.axis).build(Grid(source))[0]
+                self._resampling = [Resample(axis=grid.axis).build(Grid(source))[0]]
             except ValueError as error:
                 raise InputError(f"the calibration {error}. Export the full range, or recalibrate.") from None
-            self._transforms = [onto_grid, *build_steps(steps, grid)[0]]
+        self._transforms = self._resampling + build_steps(steps, grid)[0]
         self._used = slice(used[0], used[-1] + 1) if (np.diff(used) == 1).all() else used
         self._flat_stride = len(used) // 2 if len(used) >= FEWEST_FLAT else 0
-        self._steps = (Resample(axis=source[used]), Resample(axis=grid.axis), *steps)
-        self._layout = (used, grid.cuts)
+        self._layout = (self._points, used, source if self._resampling else None, grid.axis, grid.cuts, steps)
 
     @cached_property
     def shape_key(self) -> Hashable:
         """Equal for scorers that `stack` can join: the same preprocessing, and arrays of the same shapes."""
         values = [getattr(part, f.name) for part in (self.kernel, self.judge) for f in fields(part)]
         shapes = tuple(value.shape if isinstance(value, np.ndarray) else repr(value) for value in values)
-        spectrum = None if self._points is None else (self._points, self._layout, self._steps)
-        return fingerprint((spectrum, self._tags, self._tag_count)), self._gives, shapes
+        return fingerprint((self._layout, self._tags, self._tag_count)), self._gives, shapes
 
     @np.errstate(all="ignore")
     def score(self, spectra: NDArray[Any] | None, tags: Floats | None = None) -> Scores:
@@ -191,6 +187,10 @@ class Scorer:
                 )
             values = np.asarray(tags.take(self._tags, axis=1), np.float64)
         return raw, values
+
+    def on_grid(self, spectra: Floats) -> Floats:
+        """Return spectra on the points that the calibration uses, before any other preprocessing."""
+        return self._resampling[0](spectra) if self._resampling else spectra[:, self._used]
 
     def variables(self, raw: Floats | None, values: Floats | None) -> Floats:
         """Return the preprocessed spectra, followed by the tags."""

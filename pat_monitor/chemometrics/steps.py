@@ -327,6 +327,12 @@ def build_steps(steps: Sequence[Step], grid: Grid) -> tuple[list[Transform], Gri
     return transforms, grid
 
 
+def split_selection(steps: Sequence[Step], axis: Floats) -> tuple[Grid, tuple[Step, ...]]:
+    """Return the grid that the leading steps keep or resample onto, and the steps after those."""
+    count = next((i for i, step in enumerate(steps) if not isinstance(step, Keep | Resample)), len(steps))
+    return build_steps(steps[:count], Grid(axis))[1], tuple(steps[count:])
+
+
 @np.errstate(all="ignore")
 def apply_steps(steps: Sequence[Step], axis: Floats, spectra: Floats) -> Floats:
     """Preprocess (spectra, points) that lie on `axis`."""

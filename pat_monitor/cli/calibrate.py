@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pat_monitor.cli.table_options import table_options
 from pat_monitor.errors import InputError, raise_problems
 from pat_monitor.files.read_options import ReadOptions
+
+if TYPE_CHECKING:
+    from pat_monitor.chemometrics.calibration import Calibration
 
 SOURCE = click.Path(exists=True, path_type=Path)
 DESTINATION = click.Path(dir_okay=False, path_type=Path)
@@ -103,9 +106,7 @@ def calibrate(
     from pat_monitor.chemometrics.fitting.fit import fit
     from pat_monitor.chemometrics.recipe import Recipe
     from pat_monitor.chemometrics.records import checking
-    from pat_monitor.files.calibration_file import save_calibration
     from pat_monitor.files.samples import read_samples
-    from pat_monitor.report.calibration_text import brief
 
     check_destinations([output, report], [table, reference, test, test_reference])
     if test_reference and not test:
@@ -131,16 +132,23 @@ def calibrate(
         )
     with _progress_bar() as progress:
         calibration = fit(samples, recipe, test=tested, progress=progress)
-    save_calibration(replace(calibration, samples=None) if no_samples else calibration, output)
-    click.echo(brief(calibration))
-    for warning in calibration.summary.warnings if calibration.summary else ():
-        click.echo(f"Warning: {warning}", err=True)
-    click.echo(f"Wrote {output}")
+    save_and_tell(replace(calibration, samples=None) if no_samples else calibration, output)
     if report:
         from pat_monitor.report.calibration import calibration_report
 
         report.write_text(calibration_report(calibration, output.name), encoding="utf-8")
         click.echo(f"Wrote {report}")
+
+
+def save_and_tell(calibration: "Calibration", output: Path) -> None:
+    from pat_monitor.files.calibration_file import save_calibration
+    from pat_monitor.report.calibration_text import brief, printable
+
+    save_calibration(calibration, output)
+    click.echo(brief(calibration))
+    for warning in calibration.summary.warnings if calibration.summary else ():
+        click.echo(f"Warning: {printable(warning)}", err=True)
+    click.echo(f"Wrote {output}")
 
 
 def check_destinations(destinations: list[Path | None], sources: list[Path | None]) -> None:

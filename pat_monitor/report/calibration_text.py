@@ -20,18 +20,18 @@ def full(calibration: Calibration) -> str:
     warnings = calibration.summary.warnings if calibration.summary else ()
     listings = [*details(calibration), Listing("Warnings", (), [(warning,) for warning in warnings])]
     parts = [
-        f"{_printable(listing.title)}\n{_lay_out(listing, '  ')}" for listing in listings if listing.cells
+        f"{printable(listing.title)}\n{_lay_out(listing, '  ')}" for listing in listings if listing.cells
     ]
     return "\n\n".join([brief(calibration), *parts])
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Names come from users' files, and must not steer the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def _lay_out(listing: Listing, indent: str = "") -> str:
-    rows = [[_printable(cell) for cell in row] for row in (listing.header, *listing.rows) if row]
+    rows = [[printable(cell) for cell in row] for row in (listing.header, *listing.rows) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     formats = [
         f"{'>' if right else '<'}{width}" for right, width in zip(listing.numeric, widths, strict=True)

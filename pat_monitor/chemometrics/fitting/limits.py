@@ -13,6 +13,10 @@ from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, NEIGHBOUR, T2,
 from pat_monitor.chemometrics.recipe import Recipe
 
 MOST_NEIGHBOURS = 256
+# The neighbour test is for gaps between the samples. Elsewhere it repeats T2, so it gets less of the false alarms.
+_NEIGHBOUR_SHARE = 0.1
+# Designed samples each have a twin, but a reading between three evenly spaced levels is no stranger.
+_NARROWEST_GAP = np.array([0.5, 0.8])
 
 
 def cover(scores: Floats) -> Floats:
@@ -36,19 +40,46 @@ def gross(values: Floats) -> Bools:
 
 
 def tail_limit(values: Floats, level: float) -> float:
-    """Return the larger of two fits' quantiles: Box's scaled chi-square, and a log-normal upper half."""
-    values = values[~gross(values)]
+    """Return the larger of two fits' quantiles: Box's scaled chi-square, and a log-normal upper half.
+
+    Where there are enough values to see the tail itself, they overrule the fits.
+    """
+    values = np.sort(values[~gross(values)])
     count, mean, middle = len(values), values.mean(), np.median(values)
-    if count < 2 or not mean > 0:
-        return float(mean)
+    if count < 2 or not middle > 0:
+        return float(values[-1])
     # The fits are themselves estimates. A prediction limit allows for that.
     z = special.stdtrit(count - 1, level) * np.sqrt(1 + 1 / count)
     shape = 1 / max((values / mean).var(ddof=1), 1e-12)
     box = mean / shape * special.gammainccinv(shape, special.ndtr(-min(z, 8)))
-    if not middle > 0:
-        return float(box)
     spread = np.sqrt(np.mean(np.log(values[values >= middle] / middle) ** 2))
-    return float(max(box, middle * np.exp(min(z * spread, 50))))
+    limit = max(box, middle * np.exp(min(z * spread, 50)))
+    # The values that bracket the true quantile, with about 95% confidence.
+    rank, doubt = count * level, 2 * np.sqrt(count * level * (1 - level))
+    if (above := int(np.ceil(rank + doubt))) < count:
+        limit = min(limit, values[above])
+    return float(max(limit, values[max(int(rank - doubt) - 1, 0)]))
+
+
+def leverage_limit(model: Model, t2: Limit) -> Limit:
+    """Return the same test as T2's on the scale of leverage."""
+    assert model.leverage_weights is not None
+    warning, alarm = model.leverage_offset + np.array([t2.warning, t2.alarm]) * model.leverage_weights.max()
+    return Limit(warning=warning, alarm=alarm)
+
+
+def limit_of(name: str, values: Floats, recipe: Recipe, least: Floats | float = 0.0) -> Limit:
+    """Return a diagnostic's limits at the recipe's levels, and at least `least` (warning, alarm)."""
+    tails = 1 - np.array([recipe.warning_level, recipe.alarm_level])
+    if name == "neighbour":
+        tails *= _NEIGHBOUR_SHARE
+    pair = np.maximum([tail_limit(values, 1 - tail) for tail in tails], least)
+    return Limit(warning=pair.min(), alarm=pair[1])
+
+
+def typical_of(values: Floats) -> Typical:
+    logs = np.log(values[~gross(values)])
+    return Typical(mean=logs.mean(), sd=logs.std(ddof=min(1, len(logs) - 1)))
 
 
 def find_limits(
@@ -56,29 +87,21 @@ def find_limits(
 ) -> tuple[dict[str, Limit], dict[str, Typical]]:
     """Return limits and typical values. `left_out` is the cross-validated table of diagnostics."""
     samples, components = len(variables), model.components
-    levels = np.array([recipe.warning_level, recipe.alarm_level])
     scaled = variables if model.scale is None else variables / model.scale
     # Noise-free samples leave only rounding error, and a 32-bit copy of one must still pass.
     floors = {Q: 1e-13 * float(np.vdot(scaled, scaled)) / samples, T2: 1e-9, LEVERAGE: 1e-12, NEIGHBOUR: 1e-9}
-    limits, typical = {}, {}
-    for column, name in enumerate(DIAGNOSTICS):
-        if name not in model.diagnostics:
-            continue
-        values = np.maximum(left_out[:, column], floors[column])
-        pair = np.array([tail_limit(values, level) for level in levels])
-        if column == T2:
-            dof = max(samples - components, 1)
-            textbook = (
-                components * (samples**2 - 1) / (samples * dof) * special.fdtri(components, dof, levels)
-            )
-            pair = t2_pair = np.maximum(pair, textbook)
-        elif column == LEVERAGE and model.leverage_weights is not None:
-            # The same test as T2 on another scale, wherever the components weigh the same.
-            pair = model.leverage_offset + t2_pair * model.leverage_weights.max()
-        elif column == NEIGHBOUR:
-            # Samples on a few levels each have a twin, but a reading between the levels is no stranger.
-            pair = np.maximum(pair, t2_pair / 4)
-        limits[name] = Limit(warning=min(pair), alarm=pair[1])
-        logs = np.log(values[~gross(values)])
-        typical[name] = Typical(mean=logs.mean(), sd=logs.std(ddof=min(1, len(logs) - 1)))
-    return limits, typical
+    values = {
+        name: np.maximum(left_out[:, column], floors[column])
+        for column, name in enumerate(DIAGNOSTICS)
+        if name in model.diagnostics
+    }
+    limits = {"q": limit_of("q", values["q"], recipe)} if "q" in values else {}
+    if components:
+        dof = max(samples - components, 1)
+        f = special.fdtri(components, dof, np.array([recipe.warning_level, recipe.alarm_level]))
+        limits["t2"] = limit_of(
+            "t2", values["t2"], recipe, components * (samples**2 - 1) / (samples * dof) * f
+        )
+        limits["leverage"] = leverage_limit(model, limits["t2"])
+        limits["neighbour"] = limit_of("neighbour", values["neighbour"], recipe, _NARROWEST_GAP)
+    return limits, {name: typical_of(found) for name, found in values.items()}
