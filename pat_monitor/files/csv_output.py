@@ -1,9 +1,14 @@
 """CSV as every command writes it: full precision, and safe to open in a spreadsheet."""
 
 import re
-from collections.abc import Mapping, Sequence
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import orjson
@@ -27,7 +32,7 @@ def time_column(times_us: Ints) -> NDArray[np.datetime64]:
 class CsvWriter:
     """Writes blocks of rows as UTF-8. The header is that of the first block."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._started = False
 
@@ -39,6 +44,17 @@ class CsvWriter:
         if len(columns[0][1]):
             rows = zip(*(_cells(column) for _, column in columns), strict=True)
             self._file.write(b"\n".join(map(b",".join, rows)) + b"\n")
+
+
+@contextmanager
+def whole_csv(path: Path | None) -> Iterator[CsvWriter]:
+    """Write to a file, or to standard output, once all went well: a damaged input gives no partial result."""
+    with SpooledTemporaryFile(max_size=16 << 20) as draft:
+        yield CsvWriter(draft)
+        draft.seek(0)
+        with path.open("wb") if path else nullcontext(sys.stdout.buffer) as file:
+            shutil.copyfileobj(draft, file)
+            file.flush()
 
 
 def _cells(column: Column) -> list[bytes]:

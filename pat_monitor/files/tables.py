@@ -82,8 +82,12 @@ def stream_table(path: Path | str, options: ReadOptions = DEFAULTS) -> Iterator[
     yield read_table(path, options)
 
 
-def bind_table(calibration: Any, table: Table) -> tuple[Any, Floats | None]:
+def tag_values(calibration: Any, table: Table) -> Floats | None:
+    return np.column_stack([table.column(name) for name in calibration.tags]) if calibration.tags else None
+
+
+def bind_table(calibration: Any, table: Table, *, resample: bool = False) -> tuple[Any, Floats | None]:
     """Return the scorer for a table's spectra, and the tags to score them with."""
-    tags = np.column_stack([table.column(name) for name in calibration.tags]) if calibration.tags else None
     points = None if table.axis is None else len(table.axis)
-    return calibration.bind(axis=table.axis, points=points, tags=calibration.tags), tags
+    scorer = calibration.bind(axis=table.axis, points=points, tags=calibration.tags, resample=resample)
+    return scorer, tag_values(calibration, table)

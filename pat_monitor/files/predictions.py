@@ -1,0 +1,50 @@
+"""A table's rows, scored and laid out as result columns."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.scorer import Scorer
+from pat_monitor.chemometrics.status import OUTLIER, Status
+from pat_monitor.files.csv_output import Columns, PropertyColumns, result_columns
+from pat_monitor.files.tables import Table, bind_table, tag_values
+
+_BLAMED = OUTLIER | int(Status.RESIDUAL_WARNING | Status.LEVERAGE_WARNING | Status.NEIGHBOUR_WARNING)
+
+
+def predicted_columns(
+    calibration: Calibration, blocks: Iterable[Table], *, resample: bool = False
+) -> Iterator[Columns]:
+    """Score the blocks of one table."""
+    scorer = None
+    limits = {name: limit.alarm for name, limit in calibration.limits.items()}
+    for table in blocks:
+        scorer = scorer or bind_table(calibration, table, resample=resample)[0]
+        tags = tag_values(calibration, table)
+        scores = scorer.score(table.spectra, tags)
+        causes = [""] * len(table)
+        for row in np.flatnonzero(scores.status & _BLAMED):
+            causes[row] = _causes(scorer, table, tags, row)
+        columns = zip(calibration.properties, scores.predictions.T, scores.half_widths.T, strict=True)
+        yield result_columns(
+            times_us=table.times_us,
+            ids=table.ids,
+            properties=[
+                PropertyColumns(name=one.name, value=value, low=value - half, high=value + half)
+                for one, value, half in columns
+            ],
+            q=scores.q,
+            q_limit=limits.get("q"),
+            t2=scores.t2,
+            t2_limit=limits.get("t2"),
+            leverage=scores.leverage,
+            status=scores.status,
+            extra={"causes": causes},
+        )
+
+
+def _causes(scorer: Scorer, table: Table, tags: Floats | None, row: int) -> str:
+    explanation = scorer.explain(*(None if part is None else part[row] for part in (table.spectra, tags)))
+    return " ".join(map(str, explanation.causes))
