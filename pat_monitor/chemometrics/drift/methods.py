@@ -8,6 +8,7 @@ from pat_monitor.chemometrics.drift.contract import LEARNER_VERSION, Correction,
 from pat_monitor.chemometrics.drift.named import LinearCorrection, Named, NamedLearner
 from pat_monitor.chemometrics.drift.pace import Pace
 from pat_monitor.chemometrics.drift.packing import unpack
+from pat_monitor.chemometrics.drift.self_tuning import SelfTuningLearner
 from pat_monitor.errors import InputError
 
 Method = Literal["self-tuning"] | Named
@@ -19,18 +20,19 @@ def start(method: Method, calibration: Calibration, column: int, forgetting: flo
         raise InputError(f'Method "{method}" cannot use forgetting {forgetting}. Leave it out.')
     target = calibration.properties[column]
     span = (target.low, target.high) if isfinite(target.high - target.low) else None
-    named: Named = "rls" if method == "self-tuning" else method
-    return NamedLearner.start(named, forgetting, calibration.components, target.error, span)
+    if method == "self-tuning":
+        return SelfTuningLearner.start(calibration.components, target.error)
+    return NamedLearner.start(method, forgetting, calibration.components, target.error, span)
 
 
 def learner_from_bytes(data: bytes, calibration: Calibration, column: int) -> Learner:
     """Read a checkpoint. One of another `LEARNER_VERSION` raises InputError: learn the pairs afresh."""
-    _, version, values = unpack(data)
+    kind, version, values = unpack(data)
     if version != LEARNER_VERSION:
         raise InputError(f"A drift checkpoint has version {version}, not {LEARNER_VERSION}.")
     pace = values["pace"]
     values["pace"] = Pace(**pace | {"gaps_s": tuple(pace["gaps_s"])})
-    return NamedLearner(**values)
+    return SelfTuningLearner(**values) if kind == "self-tuning" else NamedLearner(**values)
 
 
 def correction_from_bytes(data: bytes) -> Correction:
