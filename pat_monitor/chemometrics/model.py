@@ -74,6 +74,12 @@ class Model:
         parts = (self.loadings, self.rotation, self.leverage_weights, self.neighbours)
         return tuple(name for name, part in zip(DIAGNOSTICS, parts, strict=True) if part is not None)
 
+    def equation(self) -> tuple[Floats, Floats]:
+        """Return the coefficients and intercepts for variables and products that are not centred or scaled."""
+        scale = np.ones(len(self.centre)) if self.scale is None else self.scale
+        slopes = self.coefficients / np.r_[scale, np.ones(len(self.products))][:, None]
+        return slopes, self.intercept - np.r_[self.centre, [p.centre for p in self.products]] @ slopes
+
     def kernel(self) -> "Kernel":
         components, properties = self.components, len(self.intercept)
         blocks = [] if self.rotation is None else [self.rotation]

@@ -1,44 +1,15 @@
 """A calibration's figures as tables of text, which the terminal and the HTML report both show."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import fields
 
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.matching import describe_axis
 from pat_monitor.chemometrics.steps import Step
-from pat_monitor.chemometrics.summary import PropertySummary, Summary
-
-Cell = str | float | None
+from pat_monitor.chemometrics.summary import Accuracy, PropertySummary, Summary
+from pat_monitor.report.listing import Cell, Listing
 
 DIAGNOSTIC_NAMES = {"q": "Q (residual)", "t2": "T2", "leverage": "Leverage", "neighbour": "Nearest neighbour"}
-_MOST_ROWS = 40
-
-
-@dataclass(frozen=True)
-class Listing:
-    """A titled table. Its first column names the rows."""
-
-    title: str
-    header: Sequence[str]  # empty for a list of facts
-    cells: Sequence[Sequence[Cell]]
-    digits: int = 4
-
-    @property
-    def rows(self) -> list[list[str]]:
-        rows = [[self._spell(cell) for cell in row] for row in self.cells[:_MOST_ROWS]]
-        if more := len(self.cells) - len(rows):
-            rows.append([f"and {more} more", *[""] * (len(rows[0]) - 1)])
-        return rows
-
-    @property
-    def numeric(self) -> list[bool]:
-        """Which columns hold numbers, and so align to the right."""
-        return [not any(isinstance(cell, str) for cell in column) for column in zip(*self.cells, strict=True)]
-
-    def _spell(self, cell: Cell) -> str:
-        if isinstance(cell, str | int):
-            return str(cell)
-        return "-" if cell is None or cell != cell else f"{cell:.{self.digits}g}"
 
 
 def overview(calibration: Calibration) -> Listing:
@@ -91,30 +62,37 @@ def performance(calibration: Calibration) -> Listing:
 
 def details(calibration: Calibration) -> Iterator[Listing]:
     """Yield every table beyond the overview and the performance."""
+    yield from checks(calibration)
+    if summary := calibration.summary:
+        yield from choices(calibration, summary)
+        for found in summary.properties:
+            yield from of_property(found, summary)
+
+
+def checks(calibration: Calibration) -> Iterator[Listing]:
     limits = [
         (DIAGNOSTIC_NAMES[name], limit.warning, limit.alarm) for name, limit in calibration.limits.items()
     ]
     yield Listing("Limits", ("Diagnostic", "Warning", "Alarm"), limits)
     if calibration.tag_estimates:
         yield Listing("Tags that are estimated when missing", (), [(", ".join(calibration.tag_estimates),)])
-    if summary := calibration.summary:
-        yield _components(calibration, summary)
-        yield Listing(
-            "Preprocessing tried", ("Steps", "RMSECV / SD"), sorted(summary.search.items(), key=_second)
-        )
-        criterion = calibration.recipe.criterion if calibration.recipe else ""
-        yield Listing(
-            "Selection",
-            ("Step", {"cv": "RMSECV", "f": "Partial F"}.get(criterion, criterion.upper()), "p"),
-            [(step.change or "start", step.score, step.p) for step in summary.selection],
-        )
-        for found in summary.properties:
-            yield from _of_property(found, summary)
-        yield Listing("Outlying samples", ("Sample", "Why"), [(s.label, s.reason) for s in summary.suspects])
+    suspects = calibration.summary.suspects if calibration.summary else ()
+    yield Listing("Outlying samples", ("Sample", "Why"), [(s.label, s.reason) for s in suspects])
 
 
-def _second(pair: tuple[str, float]) -> float:
-    return pair[1]
+def choices(calibration: Calibration, summary: Summary) -> Iterator[Listing]:
+    """Yield what cross-validation, a search and a selection had to choose from."""
+    yield _components(calibration, summary)
+    tried = sorted(summary.search.items(), key=lambda pair: pair[1])
+    yield Listing("Preprocessing tried", ("Steps", "RMSECV / SD"), tried)
+    criterion = calibration.recipe.criterion if calibration.recipe else ""
+    header = (
+        ("Step", "Partial F", "p")
+        if criterion == "f"
+        else ("Step", criterion.upper().replace("CV", "RMSECV"))
+    )
+    steps = [(step.change or "start", step.score, step.p)[: len(header)] for step in summary.selection]
+    yield Listing("Selection", header, steps)
 
 
 def _components(calibration: Calibration, summary: Summary) -> Listing:
@@ -137,7 +115,12 @@ def _components(calibration: Calibration, summary: Summary) -> Listing:
     return Listing("Components", ("Components", *columns), rows)
 
 
-def _of_property(found: PropertySummary, summary: Summary) -> Iterator[Listing]:
+def _bias(accuracy: Accuracy) -> float:
+    """A least-squares fit has no bias. Its rounding error would only distract."""
+    return accuracy.bias if abs(accuracy.bias) > 1e-9 * accuracy.rmse else 0.0
+
+
+def of_property(found: PropertySummary, summary: Summary) -> Iterator[Listing]:
     sets = {
         "Calibration": found.fit,
         "Cross-validation (SECV)": found.cross_validation,
@@ -146,7 +129,7 @@ def _of_property(found: PropertySummary, summary: Summary) -> Iterator[Listing]:
     yield Listing(
         f"{found.name}: errors",
         ("Samples", "Count", "RMSE", "Bias", "Standard error", "R2", "Slope"),
-        [(name, a.samples, a.rmse, a.bias, a.sep, a.r2, a.slope) for name, a in sets.items() if a],
+        [(name, a.samples, a.rmse, _bias(a), a.sep, a.r2, a.slope) for name, a in sets.items() if a],
     )
     yield Listing(
         f"{found.name}: coefficients",

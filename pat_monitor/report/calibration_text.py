@@ -3,11 +3,11 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
 import orjson
 
 from pat_monitor.chemometrics.calibration import Calibration
-from pat_monitor.report.calibration_tables import Listing, details, overview, performance
+from pat_monitor.report.calibration_tables import details, overview, performance
+from pat_monitor.report.listing import Listing
 
 
 def brief(calibration: Calibration) -> str:
@@ -43,14 +43,14 @@ def as_json(calibration: Calibration) -> bytes:
     """Everything but the samples, with null for what is not defined."""
     content: dict[str, Any] = asdict(replace(calibration, samples=None))
     del content["samples"]
-    model = calibration.model
-    slopes = model.coefficients[: len(model.centre)] / (1.0 if model.scale is None else model.scale[:, None])
-    products = model.coefficients[len(model.centre) :]
-    at_origin = (
-        model.intercept - model.centre @ slopes - np.array([p.centre for p in model.products]) @ products
-    )
+    slopes, intercepts = calibration.model.equation()
+    linear = len(calibration.model.centre)
     equations = {
-        p.name: {"intercept": at_origin[i], "coefficients": slopes[:, i], "products": products[:, i]}
+        p.name: {
+            "intercept": intercepts[i],
+            "coefficients": slopes[:linear, i],
+            "products": slopes[linear:, i],
+        }
         for i, p in enumerate(calibration.properties)
     }
     head = {
