@@ -104,6 +104,11 @@ class Specification:
         ]
         self.excursions = Counter(dict.fromkeys(specification_limits(limits), 0))  # readings, by alarm
 
+    def count(self, value: float) -> None:
+        """Take a reading that came too late to raise an alarm."""
+        for kind, side, limit, _ in self._checks:
+            self.excursions[kind] += side * (value - limit) > 0
+
     def observe(self, value: float, status: int, error: float | None, time_us: int, now_us: int) -> None:
         for kind, side, limit, delay in self._checks:
             excess = side * (value - limit)

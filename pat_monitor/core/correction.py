@@ -91,6 +91,7 @@ class Track:
     revision: int = 0
     in_force: Correction | None = None
     decided: str = ""  # digest of the last proposal that was put in force, or overruled by a rollback
+    lab_value: float | None = None  # the last valid one
     validation: Mapping[str, Validation] = field(default_factory=dict)  # "frozen", "corrected", "proposed"
 
     @property

@@ -1,6 +1,6 @@
 """One calibration at work on one stream."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift import Features
 from pat_monitor.chemometrics.scores import Scores
 from pat_monitor.chemometrics.status import UNUSABLE, Status
+from pat_monitor.config.streams import PropertySettings, Stream
 from pat_monitor.core.checks import FitChecks, Specification
 from pat_monitor.core.correction import Track
 from pat_monitor.core.results import HALF_WIDTH, REVISION, VALUE, Layout, offset
@@ -37,33 +38,28 @@ class Result(NamedTuple):
 
 
 class Lane:
-    __slots__ = (
-        "binding",
-        "calibration",
-        "caps",
-        "checks",
-        "corrected",
-        "id",
-        "latest",
-        "layout",
-        "name",
-        "shadow",
-        "specifications",
-        "tracks",
-        "trusted",
-    )
-
-    def __init__(self, calibration: Calibration, name: str, *, shadow: bool) -> None:
+    def __init__(
+        self, stream: str, settings: Stream, calibration: Calibration, name: str, *, shadow: bool
+    ) -> None:
+        self.stream, self.lab = stream, settings.lab
         self.calibration, self.id, self.name, self.shadow = calibration, calibration.id, name, shadow
+        self.limits = tuple(
+            settings.properties.get(p.name) or PropertySettings() for p in calibration.properties
+        )
         self.layout: Layout | None = None  # of the inputs that `binding` is for
         self.binding: Binding
         self.checks: FitChecks | None = None  # a shadow raises no alarms
         self.specifications: list[tuple[Specification, int, float | None]] = []  # with offset and error
-        self.caps: tuple[float | None, ...] = ()  # by property, as are the tracks
-        self.tracks: tuple[Track, ...] = ()  # none on a stream without a lab
+        self.tracks: tuple[Track, ...] = ()  # by property; none on a stream without a lab
         self.corrected = False
         self.latest: Result | None = None
         self.trusted: Result | None = None  # the latest that was no outlier
+
+    def succeed(self, old: "Lane", *, with_checks: bool) -> None:
+        """Carry on from the same calibration's lane before a change of settings."""
+        self.latest, self.trusted = old.latest, old.trusted
+        if with_checks and (old.name, old.shadow) == (self.name, self.shadow):
+            self.checks = old.checks
 
     def set_tracks(self, tracks: tuple[Track, ...]) -> None:
         self.tracks = tracks
@@ -77,9 +73,11 @@ class Lane:
         if not len(rows):
             return
         if len(rows) < len(status):
-            parts = {name: getattr(scores, name) for name in _SCORES}
-            scores = Scores(**{name: part if part is None else part[rows] for name, part in parts.items()})
-        properties = zip(self.tracks, self.caps, self.calibration.properties, strict=True)
+            parts = {name: part[rows] for name in _SCORES if (part := getattr(scores, name)) is not None}
+            scores = replace(scores, **parts)
+        properties = zip(
+            self.tracks, (limits.cap for limits in self.limits), self.calibration.properties, strict=True
+        )
         for column, (track, cap, known) in enumerate(properties):
             start = offset(column)
             numbers[rows, start + REVISION] = track.revision

@@ -101,6 +101,9 @@ class Monitor:
                     status |= own
                 if live:
                     _judge(lane, Result(time_us, own, numbers, arrival[1], scores, row), arrival[0])
+                else:
+                    for specification, place, _ in lane.specifications:
+                        specification.count(numbers[place])
             stream.statuses[status] += 1
             if stream.last_us is None or time_us > stream.last_us:
                 stream.last_us = time_us

@@ -87,7 +87,6 @@ class Taken(NamedTuple):
 class Results:
     """Stored results of one stream under one calibration, in time order."""
 
-    calibration: str
     times_us: Ints
     status: Ints
     batches: Sequence[str | None]

@@ -71,9 +71,9 @@ def source_problems(stream: Stream, servers: Collection[str]) -> Iterator[str]:
     moves = stream.lab and stream.lab.mode in ("automatic", "approve")
     for name, settings in stream.properties.items():
         if moves and settings.write_node and settings.cap is None:
-            yield f".properties.{name}.cap: a corrected value that is written back needs one, in its own unit"
+            yield f".properties.{name}.cap: a corrected value that is written back needs one"
         if settings.write_node and not stream.write.status_codes and not settings.valid_node:
-            yield f".properties.{name}.valid_node: without status codes, only it can say that a value is stale"
+            yield f".properties.{name}.valid_node: without status codes, only it can mark a stale value"
 
 
 def calibration_problems(stream: Stream, loaded: Mapping[Path, Calibration]) -> Iterator[str]:

@@ -1,12 +1,11 @@
 """The present state of one stream, and the alarms about its input."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from struct import Struct
 
-from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.status import UNUSABLE, Status, status_text
-from pat_monitor.config.streams import PropertySettings, Stream
+from pat_monitor.config.streams import Stream
 from pat_monitor.core.alarm_kinds import Health
 from pat_monitor.core.alarms import AlarmBoard
 from pat_monitor.core.checks import FIT_KINDS, FitChecks, Specification, specification_limits
@@ -23,6 +22,8 @@ _BAD = UNUSABLE & ~(FROZEN | SUSPENDED)
 
 
 class StreamState:
+    settings: Stream  # from `configure`, which comes before any other use
+
     def __init__(self, name: str, board: AlarmBoard, pace: Pace) -> None:
         self.name, self.board, self.pace = name, board, pace
         self.lanes: dict[str, Lane] = {}  # by calibration id
@@ -36,6 +37,7 @@ class StreamState:
         self.batch: str | None = None
         self.gate_closed = self.link_lost = False
         self.pending: Lineup | None = None  # configured, but not yet approved
+        self.properties: tuple[str, ...] = ()  # that any lane predicts
         self.misfit = ""  # why the input did not suit a calibration, when last it did not
         self.lab_patience_us: dict[str, tuple[int | None, int]] = {}  # by property: last sample, and wait
         self._resumed_s = pace.heard_s  # when the gate last opened
@@ -47,14 +49,17 @@ class StreamState:
         self._spectrum, self._repeats = b"", 0
 
     def configure(
-        self, settings: Stream, lineup: Lineup, calibrations: Mapping[str, Calibration], now_us: int
+        self, settings: Stream, lineup: Lineup, pending: Lineup | None, lanes: Sequence[Lane], now_us: int
     ) -> None:
-        """Take new settings, and keep the state of all that they leave alone."""
+        """Take new settings and lanes, and keep the state of all that they leave alone."""
         same_delays = bool(self.lanes) and settings.alarms == self.settings.alarms
         same_limits = same_delays and settings.properties == self.settings.properties
-        self.settings, self.lineup = settings, lineup
+        self.settings, self.lineup, self.pending = settings, lineup, pending
         self.pace.configure(settings.alarms.no_data_s, settings.period_s)
-        self._form, self._tags = (), Struct(f"<{len(settings.tags)}d")
+        # A folder's files hold whatever tags the calibrations need.
+        needed = (tag for lane in lanes for tag in lane.calibration.tags)
+        self._form, self.tag_names = (), tuple(dict.fromkeys(needed if settings.folder else settings.tags))
+        self._tags = Struct(f"<{len(self.tag_names)}d")
         if not same_delays:
             self._bad = Debounce(settings.alarms, on=self.board.is_active(self.name, "bad_data"))
             self._frozen = Debounce(settings.alarms, on=self.board.is_active(self.name, "frozen"))
@@ -64,37 +69,34 @@ class StreamState:
                 for name, limits in settings.properties.items()
                 if specification_limits(limits)
             }
-        lanes = {}
-        for id in (*lineup.live, *lineup.shadow):
-            name, shadow, lane = lineup.names[id], id in lineup.shadow, self.lanes.get(id)
-            if lane is None or (lane.name, lane.shadow) != (name, shadow):
-                lane = Lane(calibrations[id], name, shadow=shadow)
-            properties = lane.calibration.properties
-            lane.layout = None
-            lane.caps = tuple(self.limits(p.name).cap for p in properties)
-            if not shadow:
-                if lane.checks is None or not same_delays:
-                    lane.checks = FitChecks(self.board, self.name, name, lane.calibration, settings.alarms)
+        before, self.lanes = self.lanes, {lane.id: lane for lane in lanes}
+        for lane in self.lanes.values():
+            if old := before.get(lane.id):
+                lane.succeed(old, with_checks=same_delays)
+            if not lane.shadow:
+                calibration = lane.calibration
+                lane.checks = lane.checks or FitChecks(
+                    self.board, self.name, lane.name, calibration, settings.alarms
+                )
                 lane.specifications = [
-                    (self.specifications[p.name], offset(column) + VALUE, p.error)
-                    for column, p in enumerate(properties)
-                    if p.name in self.specifications
+                    (self.specifications[known.name], offset(column) + VALUE, known.error)
+                    for column, known in enumerate(calibration.properties)
+                    if known.name in self.specifications
                 ]
-            lanes[id] = lane
-        self.lanes = lanes
-        self.active = self.lanes_for(self.batch)
-        possible = self.possible_alarms()
+        names = (known.name for lane in self.lanes.values() for known in lane.calibration.properties)
+        self.properties, self.active = tuple(dict.fromkeys(names)), self.lanes_for(self.batch)
+        self.lab_patience_us = {}
+        possible = self._possible_alarms()
+        self.alarm_kinds = sorted({kind for kind, _ in possible})
         for alarm in self.board.of(self.name):
             if (alarm.kind, alarm.subject) not in possible:
                 self.board.remove(alarm, now_us)
-
-    def limits(self, name: str) -> PropertySettings:
-        return self.settings.properties.get(name) or PropertySettings()
+        self.judge_corrections(now_us)
 
     def lanes_for(self, batch: str | None) -> tuple[Lane, ...]:
         return tuple(self.lanes[id] for id in (*self.lineup.for_batch(batch), *self.lineup.shadow))
 
-    def possible_alarms(self) -> set[tuple[str, str]]:
+    def _possible_alarms(self) -> set[tuple[str, str]]:
         """Each kind of alarm that these settings allow, with its subject."""
         possible = {(kind, "") for kind in ("input_fault", "frozen", "bad_data", "no_data")}
         live = [lane for lane in self.lanes.values() if not lane.shadow]
@@ -110,8 +112,7 @@ class StreamState:
 
     def remember(self, spectrum: bytes, status: int) -> None:
         """Recall the last stored reading, so that a restart doesn't thaw a frozen analyzer."""
-        self._spectrum = spectrum
-        self._repeats = self.settings.alarms.frozen_readings if status & FROZEN else 0
+        self._spectrum, self._repeats = spectrum, 2**31 if status & FROZEN else 0
 
     def admit(self, reading: Reading) -> tuple[bytes, int]:
         """A reading's bytes, as `layout` then describes them, and its status before scoring."""
@@ -119,7 +120,7 @@ class StreamState:
         form = (None,) if spectrum is None else (spectrum.dtype, spectrum.size)
         if axis is not self._axis or form != self._form:
             self._axis, self._form = axis, form
-            self.layout = Layout.of(spectrum, axis, tuple(self.settings.tags))
+            self.layout = Layout.of(spectrum, axis, self.tag_names)
         data = b"" if spectrum is None else spectrum.tobytes()
         if data and not status & UNUSABLE:
             # Real spectra carry noise. Tags alone may rightly stand still.
@@ -216,15 +217,18 @@ class StreamState:
                 self._announce_bad(now.wall_us)
             message = f"No reading for over {self.pace.allowed_s:.3g} s"
             self.board.set(self.name, "no_data", "", message, now.wall_us)
-        if self.first_us is None or self.last_us is None:
+        if not self.lab_patience_us or self.first_us is None:
             return
-        # Lab samples are timed by the analyzer's clock, which need not agree with ours.
-        stream_us = self.last_us + (now.steady_s - self.pace.heard_s) * 1e6
+        stream_us = self.clock_us(now.steady_s) or 0
         for name, (sampled_us, patience_us) in self.lab_patience_us.items():
             late = stream_us - (sampled_us or self.first_us) > patience_us
-            late = late and any(not lane.shadow and lane.column(name) is not None for lane in self.active)
+            late = late and name in self.published()
             overdue = f"No lab value for over {patience_us / 3.6e9:.3g} h" if late else None
             self.board.set(self.name, "lab_overdue", name, overdue, now.wall_us)
+
+    def clock_us(self, now_s: float) -> int | None:
+        """The time by the analyzer's clock, which need not agree with ours."""
+        return None if self.last_us is None else self.last_us + round((now_s - self.pace.heard_s) * 1e6)
 
     def _announce_bad(self, now_us: int) -> None:
         status, message = (self.status or 0) & _BAD, None

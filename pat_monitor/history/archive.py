@@ -24,7 +24,7 @@ class Archive:
         data: bytes | None = self._records.value("SELECT file FROM calibrations WHERE id = ?", id)
         if data is None:
             raise InputError(
-                f"{self._records.path} has no calibration {id}. Restore the whole state folder from one backup."
+                f"{self._records.path} lacks calibration {id}. Restore the state folder from a backup."
             )
         return data
 

@@ -98,14 +98,15 @@ class Corrections:
         )
 
     def outdate(self, stream: str, name: str | None, sampled_us: int) -> None:
-        """A sample changed, for one property or all: also calibrations that aren't running must learn again."""
+        """A sample changed, for one property or all. Calibrations that aren't running must relearn too."""
         self._records.execute(
-            "DELETE FROM checkpoints WHERE stream = ?1 AND (?2 IS NULL OR property = ?2) AND through_us >= ?3",
+            "DELETE FROM checkpoints"
+            " WHERE stream = ?1 AND (?2 IS NULL OR property = ?2) AND through_us >= ?3",
             *(stream, name, sampled_us),
         )
 
     def reset_all(self, stream: str, name: str | None, reset_us: int) -> None:
-        """Note a reset for every calibration that has run on a stream, so that one that returns knows of it."""
+        """Note a reset for every calibration that has run on a stream, in case it returns."""
         self.outdate(stream, name, BEGINNING_US)
         self._records.execute(
             "UPDATE tracks SET control = json_set(control, '$.reset_us', ?3)"
@@ -116,7 +117,7 @@ class Corrections:
     def rewind(
         self, key: Key, settings: str, before_us: int, calibration: Calibration, column: int
     ) -> Fold | None:
-        """Drop the checkpoints that a change at `before_us`, or other settings, outdate. Return the last left."""
+        """Drop the checkpoints outdated by a change at `before_us` or by `settings`. Return the newest."""
         self._records.execute(
             f"DELETE FROM checkpoints WHERE {OF_KEY} AND (through_us >= ? OR settings != ?)",
             *key,

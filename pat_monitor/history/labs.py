@@ -64,18 +64,23 @@ class Labs:
             for sampled_us, group in groupby(rows, lambda row: row[0])
         }
 
-    def sampling_times(self, stream: str, name: str, count: int) -> list[int]:
-        """The last few, rising."""
+    def last_times(self, stream: str, name: str, count: int) -> tuple[list[int], list[int]]:
+        """When the last few samples were drawn, rising, and when each was first reported."""
         rows = self._records.execute(
-            "SELECT DISTINCT sampled_us FROM lab_versions WHERE stream = ? AND property = ?"
-            " ORDER BY sampled_us DESC LIMIT ?",
+            "SELECT sampled_us, min(first_us) FROM lab_versions WHERE stream = ? AND property = ?"
+            " GROUP BY sampled_us ORDER BY sampled_us DESC LIMIT ?",
             *(stream, name, count),
-        )
-        return [time_us for (time_us,) in reversed(rows)]
+        )[::-1]
+        return [row[0] for row in rows], [row[1] for row in rows]
 
     def properties(self, stream: str) -> list[str]:
         rows = self._records.execute("SELECT DISTINCT property FROM lab_versions WHERE stream = ?", stream)
         return [name for (name,) in rows]
+
+    def calibrations(self, stream: str, name: str) -> list[str]:
+        """The ids of those that have had a correction for a property."""
+        query = "SELECT calibration FROM tracks WHERE stream = ? AND property = ?"
+        return [id for (id,) in self._records.execute(query, stream, name)]
 
     def state(
         self, stream: str, name: str, sampled_us: int, new: Version
@@ -121,7 +126,8 @@ class Labs:
         self, stream: str, sampled_us: int, settled: bool, span: tuple[int, int], problem: str | None
     ) -> None:
         self._records.execute(
-            "UPDATE samples SET settled = ?, first_us = ?, last_us = ?, problem = ? WHERE stream = ? AND sampled_us = ?",
+            "UPDATE samples SET settled = ?, first_us = ?, last_us = ?, problem = ?"
+            " WHERE stream = ? AND sampled_us = ?",
             *(settled, *span, problem, stream, sampled_us),
         )
 
@@ -200,5 +206,8 @@ class Labs:
 
     def comparisons(self, key: Key, first_us: int, count: int) -> list[tuple[float | None, ...]]:
         """Of the last valid outcomes, rising: the lab value, then each prediction with its half-width."""
-        query = f"SELECT value, {', '.join(_OUTCOME[-6:])} FROM outcomes WHERE {OF_KEY} AND sampled_us >= ? AND valid"
+        query = (
+            f"SELECT value, {', '.join(_OUTCOME[-6:])} FROM outcomes"
+            f" WHERE {OF_KEY} AND sampled_us >= ? AND valid"
+        )
         return self._records.execute(f"{query} ORDER BY sampled_us DESC LIMIT ?", *key, first_us, count)[::-1]

@@ -12,7 +12,6 @@ from pat_monitor.history.database import Database, StoreError
 from pat_monitor.history.layouts import layout_id, read_layout
 
 EARLIEST_US, LATEST_US = -(2**62), 2**62
-_MOST_RECENT = 10_000
 _FEW_STREAMS = 3  # so few that their pages are written directly
 
 
@@ -41,7 +40,6 @@ class Readings:
         self._ids: dict[str, int] = {}
         self.layouts_in_use: dict[Layout, int] = {}
         self.last_block: int | None = None
-        self._recent = 0
 
     def append(self, taken: Taken, now_us: int) -> None:
         readings = taken.readings
@@ -56,25 +54,36 @@ class Readings:
         for indexes, calibrations, shadows, statuses, numbers in taken.scored:
             ids = {name: self._id(name) for name in set(calibrations)}
             packed = numbers.astype("<f8", copy=False).view(f"V{8 * numbers.shape[1]}").ravel().tolist()
-            rows += [
-                (streams[i], readings[i][1], ids[name], +shadow, status, readings[i][6], blob, layouts[i], block, starts[i])
-                for i, name, shadow, status, blob in zip(indexes, calibrations, shadows, statuses, packed, strict=True)
-            ]  # fmt: skip
+            for i, name, shadow, status, blob in zip(
+                indexes, calibrations, shadows, statuses, packed, strict=True
+            ):
+                time_us, batch = readings[i][1], readings[i][6]
+                rows.append(
+                    (
+                        streams[i],
+                        time_us,
+                        ids[name],
+                        +shadow,
+                        status,
+                        batch,
+                        blob,
+                        layouts[i],
+                        block,
+                        starts[i],
+                    )
+                )
         newest_us = max(reading[1] for reading in readings)
         self.spectra.execute("INSERT INTO blocks VALUES (?, ?, ?)", block, newest_us, b"".join(taken.data))
         table = "recent" if len(set(streams)) > _FEW_STREAMS else "results"
         with self.results.transaction():
             self.results.execute_many(f"INSERT OR IGNORE INTO {table} VALUES (?,?,?,?,?,?,?,?,?,?)", rows)
-        self._recent += len(rows) if table == "recent" else 0
 
-    def settle(self, *, always: bool = True) -> None:
+    def settle(self) -> None:
         """Move recent results to their streams' pages."""
-        if always or self._recent >= _MOST_RECENT:
+        if self.results.value("SELECT 1 FROM recent LIMIT 1"):
             with self.results.transaction():
                 self.results.execute("INSERT OR IGNORE INTO results SELECT * FROM recent")
-                if self.results.value("SELECT changes()") or self._recent:
-                    self.results.execute("DELETE FROM recent")
-            self._recent = 0
+                self.results.execute("DELETE FROM recent")
 
     def add_gaps(self, gaps: Sequence[Gap]) -> None:
         with self.results.transaction():
@@ -99,7 +108,7 @@ class Readings:
     def rows(self, stream: str, first_us: int, last_us: int, limit: int = -1) -> list[Row]:
         """Results from `first_us` to `last_us`, both included, in time order."""
         found = self.results.execute(
-            "SELECT time_us, calibration, shadow, status, batch, numbers, layout, block, start FROM all_results"
+            f"SELECT {', '.join(Row._fields)} FROM all_results"
             " WHERE stream = ? AND time_us BETWEEN ? AND ? ORDER BY time_us LIMIT ?",
             *(self.find(stream), first_us, last_us, limit),
         )
@@ -139,14 +148,38 @@ class Readings:
                 with self.spectra.connection.blobopen("blocks", "data", block, readonly=True) as blob:
                     for row in run:
                         layout = layouts[row.layout]
-                        found.append(
-                            layout and Inputs(layout, blob[row.start : row.start + sizes[row.layout]])
-                        )
+                        blob.seek(min(row.start, len(blob)))
+                        found.append(layout and Inputs(layout, blob.read(sizes[row.layout])))
             except sqlite3.Error as error:
                 if "no such rowid" not in str(error):
                     raise StoreError(self.spectra, error) from error
                 found[got:] = [None] * len(run)
         return found
+
+    def runs(self, stream: str, first_us: int, last_us: int) -> Iterator[tuple[Layout, list[Row], bytes]]:
+        """The readings still stored, in runs of one layout: a row for each, and their bytes."""
+        for page in self.pages(stream, first_us, last_us):
+            rows = list(
+                {
+                    row.time_us: row for row in sorted(page, key=lambda row: (row.time_us, -row.shadow))
+                }.values()
+            )
+            kept = [(row, inputs) for row, inputs in zip(rows, self.inputs(rows), strict=True) if inputs]
+            for _, members in groupby(kept, lambda pair: pair[0].layout):
+                run = list(members)
+                yield run[0][1].layout, [row for row, _ in run], b"".join([inputs.data for _, inputs in run])
+
+    def calibrations(
+        self, stream: str, first_us: int, last_us: int, *, shadow: bool
+    ) -> tuple[list[str], int]:
+        """The ids that scored a period, in order of first use, and the time of the last result."""
+        found = self.results.execute(
+            "SELECT (SELECT name FROM names WHERE id = calibration), max(time_us) FROM all_results"
+            " WHERE stream = ? AND time_us BETWEEN ? AND ? AND shadow = ?"
+            " GROUP BY calibration ORDER BY min(time_us)",
+            *(self.find(stream), first_us, last_us, shadow),
+        )
+        return [id for id, _ in found if id], max((time_us for _, time_us in found), default=EARLIEST_US)
 
     def gaps(self, stream: str, first_us: int = EARLIEST_US, last_us: int = LATEST_US) -> list[Gap]:
         found = self.results.execute(

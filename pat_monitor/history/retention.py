@@ -76,7 +76,7 @@ def _trim_results(results: Database, retention: Retention, now_us: int) -> bool:
         return False
     with results.transaction():
         for (id, name, _, newest_us), reach_us in zip(spans, reach, strict=True):
-            limit_us = oldest_first_us if excess > 0 else min(now_us, newest_us) - age_us
+            limit_us = oldest_first_us or 0 if excess > 0 else min(now_us, newest_us) - age_us
             before_us = min(limit_us, newest_us if reach_us is None else reach_us)
             results.execute("DELETE FROM results WHERE stream = ? AND time_us < ?", id, before_us)
             results.execute("DELETE FROM gaps WHERE stream = ? AND before_us < ?", name, before_us)

@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 from contextlib import ExitStack, closing, suppress
+from itertools import product
 from pathlib import Path
 from typing import Self
 
@@ -66,6 +67,14 @@ class Store:
     def close(self) -> None:
         self._opened.close()
 
+    def file_sizes(self) -> dict[str, int]:
+        """Bytes on disk, by database."""
+        sizes = dict.fromkeys(self.databases, 0)
+        for name, suffix in product(sizes, (".db", ".db-wal")) if self.folder else ():
+            with suppress(OSError):
+                sizes[name] += Path(f"{self.folder}/{name}{suffix}").stat().st_size
+        return sizes
+
     @staticmethod
     def _claim(folder: Path, opened: ExitStack) -> None:
         folder.mkdir(mode=0o750, parents=True, exist_ok=True)
@@ -79,8 +88,9 @@ class Store:
         records = folder / "records.db"
         if (folder / "results.db").exists() and not (records.exists() and records.stat().st_size):
             raise InputError(
-                f"{records} is missing or empty, though results are stored beside it. It holds the corrections "
-                "and the journal: restore the state folder from a backup, or move the folder away to start afresh."
+                f"{records} is missing or empty, though results are stored beside it. It holds the "
+                "corrections and the journal: restore the state folder from a backup, or move the folder "
+                "away to start afresh."
             )
         reserve = folder / "reserve"
         if shutil.disk_usage(folder).free < _RESERVE_BYTES:

@@ -1,0 +1,1 @@
+"""Live wiring: sources, the web server, signals and systemd around one `Station`."""

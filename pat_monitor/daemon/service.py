@@ -1,0 +1,124 @@
+"""The daemon's life: start, a tick each second, reload, and a clean stop.
+
+All work is on one thread. So a hung disk stops the metrics and the heartbeat, and nothing stale looks live.
+"""
+
+import asyncio
+import gc
+import logging
+import signal
+from pathlib import Path
+
+from pat_monitor.clock import steady_s
+from pat_monitor.config.site import Site
+from pat_monitor.daemon.sources import Sources
+from pat_monitor.daemon.systemd import notify
+from pat_monitor.errors import InputError, raise_problems
+from pat_monitor.files.config_file import load_setup
+from pat_monitor.history.retention import trim
+from pat_monitor.history.store import Store
+from pat_monitor.station.learning import MONITOR
+from pat_monitor.station.station import Station
+from pat_monitor.web.server import listening
+from pat_monitor.web.vitals import Vitals, now
+
+log = logging.getLogger(__name__)
+
+_TICK_S = 1.0
+_TIDY_S = 2.0
+_BUSY_PAUSE_S = 0.02  # between the steps of long work, for the readings to get through
+
+
+async def serve(path: Path) -> None:
+    stop, reload = asyncio.Event(), asyncio.Event()
+    for number, event in ((signal.SIGTERM, stop), (signal.SIGINT, stop), (signal.SIGHUP, reload)):
+        asyncio.get_running_loop().add_signal_handler(number, event.set)
+    setup = load_setup(path)
+    with Store(setup.site.state_dir) as store:
+        station, vitals = Station(store, setup, now()), Vitals()
+        sources = Sources(station, vitals)
+        async with listening(station, vitals) as address:
+            await sources.configure()
+            gc.freeze()  # or each full collection walks all that was imported, and holds up a reading
+            log.info("Monitoring %d streams. The page and /metrics are at %s", len(station.streams), address)
+            notify("READY=1")
+            try:
+                async with asyncio.TaskGroup() as group:
+                    tasks = [
+                        group.create_task(_tick(station, sources, vitals)),
+                        group.create_task(_tidy(station)),
+                        group.create_task(_reload(path, reload, station, sources, vitals)),
+                    ]
+                    await stop.wait()
+                    for task in tasks:
+                        task.cancel()
+            finally:
+                notify("STOPPING=1")
+                vitals.stopping = True
+                await sources.close()
+        at = now()
+        station.storage.flush(at)
+        with station.storage.attempt(at):
+            store.journal.write(at.wall_us, MONITOR, "stopped")
+    log.info("Stopped")
+
+
+async def _tick(station: Station, sources: Sources, vitals: Vitals) -> None:
+    while True:
+        station.tick(now())
+        sources.beat()
+        if (stalled := sources.stalled()) and not vitals.stalled:
+            log.error("No progress in %s, so systemd's watchdog is no longer fed", ", ".join(stalled))
+        vitals.stalled = stalled
+        if not stalled:
+            notify("WATCHDOG=1")
+        due_s = steady_s() + _TICK_S
+        await asyncio.sleep(_TICK_S)
+        if steady_s() - due_s > _TICK_S:
+            # We were held up ourselves. Readings that waited go first, or their streams would seem silent.
+            notify("WATCHDOG=1" if not stalled else "")
+            await asyncio.sleep(_TICK_S)
+
+
+async def _tidy(station: Station) -> None:
+    while True:
+        at = now()
+        more = station.catch_up(at)
+        with station.storage.attempt(at):
+            more |= trim(station.store.readings, station.setup.site.retention, at.wall_us)
+        await asyncio.sleep(_BUSY_PAUSE_S if more else _TIDY_S)
+
+
+async def _reload(
+    path: Path, asked: asyncio.Event, station: Station, sources: Sources, vitals: Vitals
+) -> None:
+    problem: str | None = None
+    station.board.set("", "configuration", "", problem, now().wall_us)
+    while True:
+        await asked.wait()
+        asked.clear()
+        try:
+            setup = await asyncio.to_thread(load_setup, path)
+            raise_problems(str(path), _needs_restart(station.setup.site, setup.site))
+            station.configure(setup, now())
+        except InputError as error:
+            problem = str(error)
+            log.error("The reload failed, and the last good configuration runs on. %s", problem)
+        else:
+            problem = None
+            await sources.configure()
+            log.info("Reloaded %s", path)
+        vitals.reloads["failed" if problem else "done"] += 1
+        station.board.set("", "configuration", "", problem, now().wall_us)
+
+
+def _needs_restart(old: Site, new: Site) -> list[str]:
+    changed = {
+        "state_dir": old.state_dir != new.state_dir,
+        "http.listen": old.http.listen != new.http.listen,
+        "http.tls_certificate": old.http.tls_certificate != new.http.tls_certificate,
+        "http.tls_key": old.http.tls_key != new.http.tls_key,
+    }
+    return [
+        f"{key} can't change in a reload; restart the monitor" for key, differs in changed.items() if differs
+    ]

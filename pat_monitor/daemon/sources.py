@@ -1,0 +1,134 @@
+"""Start, update and stop the links and the folder watchers, and hand what they find to the station."""
+
+import asyncio
+from collections.abc import Coroutine, Iterable, Iterator, Mapping
+from typing import Any
+
+from pat_monitor.clock import steady_s
+from pat_monitor.core import writeback
+from pat_monitor.core.events import Delivery
+from pat_monitor.core.lab_versions import Origin
+from pat_monitor.core.stream import StreamState
+from pat_monitor.core.troubles import link_source
+from pat_monitor.daemon.watching import folders_of, watch
+from pat_monitor.opcua.link import Link
+from pat_monitor.station.station import Station
+from pat_monitor.web.vitals import Vitals, now
+
+STALLED_S = 120.0  # a link that has done nothing for this long, not even fail, is stuck
+_LAST_WRITE_S = 1.0
+
+
+class _LastTimes(Mapping[str, int]):
+    """Each stream's newest reading, as it is whenever a link asks."""
+
+    def __init__(self, streams: Mapping[str, StreamState]) -> None:
+        self._streams = streams
+
+    def __getitem__(self, name: str) -> int:
+        if (last_us := self._streams[name].last_us) is None:
+            raise KeyError(name)
+        return last_us
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, stream in self._streams.items() if stream.last_us is not None)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+class Sources:
+    """There is no queue: a source waits while its delivery is processed, and its server keeps the rest."""
+
+    def __init__(self, station: Station, vitals: Vitals) -> None:
+        self._station, self._vitals = station, vitals
+        self._links: dict[str, Link] = {}
+        self._running: dict[str, tuple[object, asyncio.Task[None]]] = {}  # by source: its settings and task
+        self._writing: dict[str, StreamState] = {}
+        self._heartbeat = 0
+
+    async def configure(self) -> None:
+        """Follow the station's configuration. A source whose settings are unchanged carries on."""
+        station, site = self._station, self._station.setup.site
+        servers = {name: site.servers[name] for stream in site.streams.values() for name in stream.servers}
+        folders = folders_of(station)
+        wanted = {**{link_source(name): server for name, server in servers.items()}, **folders}
+        self._writing = {
+            name: stream for name, stream in station.streams.items() if stream.settings.write_nodes
+        }
+        outdated = [source for source, (old, _) in self._running.items() if wanted.get(source) != old]
+        self._links = {name: link for name, link in self._links.items() if link_source(name) not in outdated}
+        for link in self._links.values():
+            link.update(site.streams)
+        await self._stop(outdated)
+        for name in sorted(servers.keys() - self._links.keys()):
+            source = link_source(name)
+
+            async def deliver(delivery: Delivery, source: str = source) -> None:
+                self.deliver(delivery, source, "node")
+
+            resume = _LastTimes(station.streams)
+            link = Link(
+                name, servers[name], site.streams, pki_dir=site.pki_dir, resume=resume, deliver=deliver
+            )
+            self._links[name] = link
+            self._start(source, servers[name], link.run())
+        for source in folders.keys() - self._running.keys():
+            self._start(source, folders[source], watch(station, source, folders[source], self.deliver))
+        self._vitals.links = {name: link.counters for name, link in self._links.items()}
+
+    def _start(self, source: str, settings: object, work: Coroutine[Any, Any, None]) -> None:
+        self._running[source] = settings, asyncio.create_task(work, name=source)
+
+    async def _stop(self, sources: Iterable[str]) -> None:
+        tasks = {source: self._running.pop(source)[1] for source in sources}
+        for task in tasks.values():
+            task.cancel()
+        await asyncio.gather(*tasks.values(), return_exceptions=True)
+        for source in tasks:
+            self._station.monitor.troubles.forget(source)
+
+    def deliver(self, delivery: Delivery, source: str, origin: Origin) -> None:
+        began = now()
+        self._station.deliver(delivery, began, source, origin)
+        if self._writing:
+            touched = {reading.stream for reading in delivery.readings} | {
+                t.subject for t in delivery.troubles
+            }
+            self._write([self._writing[name] for name in touched & self._writing.keys()], None)
+        self._vitals.delivered(delivery, began.steady_s, steady_s())
+
+    def beat(self) -> None:
+        """Write every node again, so that each is right soon after a link is back or a value goes stale."""
+        self._heartbeat += 1
+        self._write(self._writing.values(), self._heartbeat)
+
+    def _write(
+        self, streams: Iterable[StreamState], heartbeat: int | None, *, stopping: bool = False
+    ) -> None:
+        at = now()
+        outputs = [
+            output
+            for stream in streams
+            for output in writeback.outputs(stream, at, heartbeat=heartbeat, stopping=stopping)
+        ]
+        for link in self._links.values() if outputs else ():
+            link.write(outputs)
+
+    def stalled(self) -> list[str]:
+        """The sources that no longer work at all."""
+        ended = [source for source, (_, task) in self._running.items() if task.done()]
+        stuck = [
+            link_source(name)
+            for name, link in self._links.items()
+            if steady_s() - link.progress_s > STALLED_S
+        ]
+        return ended + stuck
+
+    async def close(self) -> None:
+        """Tell the control system that the values are no longer kept up, and stop."""
+        streams, self._writing = self._writing.values(), {}
+        if streams:
+            self._write(streams, None, stopping=True)
+            await asyncio.sleep(_LAST_WRITE_S)
+        await self._stop(list(self._running))

@@ -1,0 +1,13 @@
+"""systemd's notification socket, as sd_notify(3) describes it."""
+
+import os
+import socket
+from contextlib import suppress
+
+
+def notify(state: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+            sender.sendto(
+                state.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address
+            )

@@ -1,0 +1,74 @@
+"""Poll a folder of spectra or of lab exports, and remember which files are done with."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from pat_monitor.config.inputs import Folder
+from pat_monitor.config.streams import LabFolder
+from pat_monitor.core.events import Delivery, Trouble
+from pat_monitor.core.lab_versions import Origin
+from pat_monitor.station.station import Station
+from pat_monitor.web.vitals import now
+
+log = logging.getLogger(__name__)
+
+_POLL_S = 1.0
+
+
+class Watched(NamedTuple):
+    stream: str
+    settings: Folder
+    names: tuple[str, ...]  # the tags or the properties to look for
+
+
+def folders_of(station: Station) -> dict[str, Watched]:
+    """By source."""
+    found = {}
+    for name, stream in station.streams.items():
+        if stream.settings.folder:
+            found[f"streams.{name}.folder"] = Watched(name, stream.settings.folder, stream.tag_names)
+        if stream.settings.lab and stream.settings.lab.folder:
+            found[f"streams.{name}.lab.folder"] = Watched(name, stream.settings.lab.folder, stream.properties)
+    return found
+
+
+async def watch(
+    station: Station, source: str, watched: Watched, deliver: Callable[[Delivery, str, Origin], None]
+) -> None:
+    from pat_monitor.files.folders import LabExports, SpectraFolder
+
+    stream, settings, names = watched
+    store, topic = station.store, f"files of {source}"
+    folder: LabExports | SpectraFolder
+    if isinstance(settings, LabFolder):
+        # Exports are read again when more is asked of them. What they repeat is a duplicate.
+        topic += f" for {sorted(names)} at {settings.sample_point}"
+        folder = LabExports(stream, settings, names, store.notes.all(topic))
+    else:
+        folder = SpectraFolder(stream, settings, names, store.notes.all(topic))
+    marks: dict[str, Any] = {}
+    # Its own thread, so that a share that hangs holds up nothing else.
+    thread = ThreadPoolExecutor(1, source)
+    try:
+        while True:
+            news = await asyncio.get_running_loop().run_in_executor(thread, folder.poll)
+            deliver(news.delivery, source, "folder")
+            marks |= {**dict.fromkeys(news.gone), **news.marks}
+            if marks and station.caught_up:
+                with station.storage.attempt(now()):
+                    with store.records.transaction():
+                        for name, mark in marks.items():
+                            store.notes.put(topic, name, mark)
+                    marks = {}
+            await asyncio.sleep(0 if news.marks else _POLL_S)
+    except Exception as error:
+        log.exception("%s: an unexpected fault", source)
+        problem = f"{settings.path} is no longer watched, after {error!r}. Restart the monitor."
+        lab = isinstance(settings, LabFolder)
+        trouble = Trouble(kind="lab_source" if lab else "node", subject=stream, problem=problem)
+        deliver(Delivery(troubles=[trouble]), source, "folder")
+    finally:
+        thread.shutdown(wait=False)

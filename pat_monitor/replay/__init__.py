@@ -1,0 +1,1 @@
+"""Recorded readings and lab values through the same station as live ones."""

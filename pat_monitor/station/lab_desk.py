@@ -1,0 +1,118 @@
+"""Take in lab values, pair them when their readings are there, and have them learned."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import isfinite
+
+from pat_monitor.core.events import LabValue
+from pat_monitor.core.lab_alarms import HABIT_SAMPLES, patience_us
+from pat_monitor.core.lab_versions import Origin, Version, standing
+from pat_monitor.core.pairing import span
+from pat_monitor.core.stream import StreamState
+from pat_monitor.history.readings import EARLIEST_US, LATEST_US
+from pat_monitor.history.store import Store
+from pat_monitor.station.learning import Learning
+from pat_monitor.station.pairs import pair_sample
+
+_MOST_PAIRED = 32  # in one call, so that an export of a whole year doesn't hold up the readings
+
+
+@dataclass(slots=True)
+class Agenda:
+    """When a stream's samples next need pairing."""
+
+    due_us: int = EARLIEST_US  # at the first reading with this time or a later one
+    due_count: float = 0  # or when `count` reaches this
+    count: int = 0  # of readings
+    again: dict[int, int] = field(default_factory=dict)  # by sampling time: the count at which to pair again
+    backlog: bool = False
+
+
+class LabDesk:
+    """Its methods need an open transaction on the records."""
+
+    def __init__(self, store: Store, learning: Learning) -> None:
+        self._store, self._learning = store, learning
+        self.agendas: defaultdict[str, Agenda] = defaultdict(Agenda)
+
+    def accept(
+        self, stream: StreamState, values: Sequence[LabValue], origin: Origin, now_us: int, why: str = ""
+    ) -> int:
+        """Record lab values, pair what is due and learn from it. Returns how many of them were news."""
+        changed: defaultdict[str, set[int]] = defaultdict(set)
+        for value in values:
+            if self._record(value, origin, now_us, why):
+                changed[value.property].add(value.sampled_us)
+        news = sum(map(len, changed.values()))
+        for name, times_us in changed.items():
+            self._store.corrections.outdate(stream.name, name, min(times_us))
+            self.note_habits(stream, name)
+        if paired := self._pair(stream):
+            self._store.corrections.outdate(stream.name, None, min(paired))
+            for name in stream.properties:
+                changed[name] |= paired
+        for name, times_us in changed.items():
+            self._learning.learn(stream, name, times_us, now_us)
+        self._store.records.after_commit(lambda: stream.judge_corrections(now_us))
+        return news
+
+    def _record(self, value: LabValue, origin: Origin, now_us: int, why: str) -> bool:
+        reported_us = now_us if value.reported_us is None else value.reported_us
+        number, text = value.value, value.text
+        if number is not None and not isfinite(number):
+            number, text = None, str(number)
+        version = Version(
+            origin=origin, value=number, text=text, unit=value.unit or "", withdrawn=value.withdrawn,
+            first_us=reported_us, last_us=reported_us, sample_id=value.sample_id, source=value.source,
+        )  # fmt: skip
+        before, after = self._store.labs.state(value.stream, value.property, value.sampled_us, version)
+        old, new = standing(before) if before else None, standing(after)
+        if old and (old.content, old.serial) == (new.content, new.serial):
+            return False
+        if not old or old.content != new.content:
+            action = "withdrawn" if new.withdrawn else "corrected" if old else "received"
+            self._store.journal.write(
+                now_us, value.source or origin, f"lab value {action}", value.stream, value.property, why,
+                sampled_us=value.sampled_us, value=new.value, text=new.text, unit=new.unit,
+                was=old and old.value,
+            )  # fmt: skip
+        return True
+
+    def note_habits(self, stream: StreamState, name: str) -> None:
+        """Work out how long the lab may be silent about a property."""
+        assert stream.settings.lab is not None
+        if name in stream.properties:
+            sampled_us, reported_us = self._store.labs.last_times(stream.name, name, HABIT_SAMPLES)
+            wait_us = patience_us(sampled_us, reported_us, stream.settings.lab.overdue_s)
+            stream.lab_patience_us[name] = sampled_us[-1] if sampled_us else None, wait_us
+
+    def _pair(self, stream: StreamState) -> set[int]:
+        """Returns the sampling times whose pairs changed."""
+        lab, labs, agenda = stream.settings.lab, self._store.labs, self.agendas[stream.name]
+        assert lab is not None
+        changed, again, room, due_us, backlog = set(), {}, _MOST_PAIRED, LATEST_US, False
+        for sampled_us in labs.unsettled(stream.name):
+            needed_us = span(sampled_us, lab)[1]
+            if stream.last_us is None or stream.last_us < needed_us:
+                due_us = needed_us
+                break
+            if agenda.again.get(sampled_us, 0) > agenda.count:
+                again[sampled_us] = agenda.again[sampled_us]
+                continue
+            if backlog := not room:
+                break
+            room -= 1
+            paired = pair_sample(self._store, stream, lab, sampled_us)
+            labs.mark(stream.name, sampled_us, not paired.again_in, paired.span, paired.problem)
+            if labs.set_pairs(stream.name, sampled_us, paired.pairs):
+                changed.add(sampled_us)
+            if paired.again_in:
+                again[sampled_us] = agenda.count + paired.again_in
+
+        def plan() -> None:
+            agenda.due_us, agenda.again, agenda.backlog = due_us, again, backlog
+            agenda.due_count = min(again.values(), default=float("inf"))
+
+        self._store.records.after_commit(plan)
+        return changed

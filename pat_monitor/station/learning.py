@@ -1,0 +1,221 @@
+"""Keep each correction equal to a fold over its stored pairs, and put on record what comes of that."""
+
+import json
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from pat_monitor.chemometrics import drift
+from pat_monitor.chemometrics.calibration import Property
+from pat_monitor.chemometrics.drift.validation import WINDOW, Validation, validate
+from pat_monitor.chemometrics.status import UNUSABLE
+from pat_monitor.config.streams import Mode
+from pat_monitor.core.correction import BEGINNING_US, Control, Fold, Key, Track, digest
+from pat_monitor.core.lab_versions import Version, objection, standing
+from pat_monitor.core.lane import Lane
+from pat_monitor.core.monitor import Monitor
+from pat_monitor.core.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
+from pat_monitor.core.stream import StreamState
+from pat_monitor.history.corrections import CHECKPOINT_EVERY, Revision
+from pat_monitor.history.labs import Outcome, StoredPair
+from pat_monitor.history.readings import LATEST_US
+from pat_monitor.history.store import Store
+
+MONITOR = "monitor"  # who the journal names for what no person did
+
+
+class Learning:
+    """Each method needs an open transaction on the records. Lanes change only once that is committed."""
+
+    def __init__(self, store: Store, monitor: Monitor) -> None:
+        self._store, self._monitor = store, monitor
+
+    def load(self, lane: Lane, now_us: int) -> None:
+        """Give a new lane its tracks from the store."""
+        tracks = [self._stored(lane, column) for column in range(len(lane.calibration.properties))]
+        lane.set_tracks(tuple(tracks))
+        for column, track in enumerate(tracks):
+            learned = self.relearn(lane, column, track, None).follow_mode()
+            self.keep(lane, column, track, learned, MONITOR, f"the mode is {track.mode}", now_us)
+
+    def _stored(self, lane: Lane, column: int) -> Track:
+        """What is in force, with a fold that has seen nothing yet."""
+        key = Key(lane.stream, lane.id, lane.calibration.properties[column].name)
+        control, decided = self._store.corrections.decisions(key)
+        last = next(iter(self._store.corrections.revisions(key, 1)), None)
+        return Track(
+            key=key,
+            mode=_mode(lane),
+            fold=_empty(lane, column),
+            control=control,
+            revision=last.number if last else 0,
+            in_force=last.correction if last else None,
+            decided=decided,
+        )
+
+    def learn(self, stream: StreamState, name: str, changed: Collection[int], now_us: int) -> None:
+        """Take in a change to one property's samples with these sampling times."""
+        for lane in stream.lanes.values():
+            if (column := lane.column(name)) is None:
+                continue
+            track = lane.tracks[column]
+            for sampled_us in (time_us for time_us in changed if time_us < track.control.reset_us):
+                self._fold(lane, column, track, track.fold, sampled_us, sampled_us)
+            counting = [time_us for time_us in changed if time_us >= track.control.reset_us]
+            if counting:
+                learned = self.relearn(lane, column, track, min(counting)).follow_mode()
+                self.keep(lane, column, track, learned, MONITOR, "the lab pairs changed", now_us)
+
+    def relearn(self, lane: Lane, column: int, track: Track, from_us: int | None) -> Track:
+        """Fold in the pairs from a sampling time on or, with None, from the last checkpoint."""
+        fold = track.fold
+        if from_us is None or from_us <= fold.through_us:
+            before_us, settings = LATEST_US if from_us is None else from_us, _settings(lane, column)
+            checkpoint = self._store.corrections.rewind(
+                track.key, settings, before_us, lane.calibration, column
+            )
+            fold = checkpoint or _empty(lane, column)
+        first_us = max(fold.through_us + 1, track.control.reset_us)
+        fold = self._fold(lane, column, track, fold, first_us, LATEST_US)
+        rows = self._store.labs.comparisons(track.key, track.control.reset_us, WINDOW)
+        validation = _validation(rows, lane.calibration.properties[column], track.mode)
+        return replace(track, fold=fold, validation=validation, lab_value=rows[-1][0] if rows else None)
+
+    def keep(
+        self, lane: Lane, column: int, old: Track, new: Track, who: str, why: str,
+        now_us: int, shift: float | None = None,
+    ) -> None:  # fmt: skip
+        """Store a track's decisions and any new revision. `shift` is the revision's, if not the fold's."""
+        store = self._store
+        store.corrections.keep_decisions(new)
+        if new.revision != old.revision:
+            shift = 0.0 if new.in_force is None else new.fold.shift if shift is None else shift
+            revision = Revision(
+                number=new.revision, time_us=now_us, who=who, why=why, shift=shift, control=new.control,
+                serial=store.labs.last_serial(), correction=new.in_force,
+            )  # fmt: skip
+            store.corrections.add_revision(new.key, revision)
+            store.journal.write(
+                now_us, who, "correction revised", lane.stream, new.key.property, why, calibration=lane.id,
+                revision=new.revision, shift=shift, pairs=new.fold.pairs, digest=digest(new.in_force),
+            )  # fmt: skip
+
+        def install() -> None:
+            lane.set_tracks((*lane.tracks[:column], new, *lane.tracks[column + 1 :]))
+
+        store.records.after_commit(install)
+
+    def _fold(self, lane: Lane, column: int, track: Track, fold: Fold, first_us: int, last_us: int) -> Fold:
+        labs, key = self._store.labs, track.key
+        versions = labs.versions(key.stream, key.property, first_us, last_us)
+        outcomes = []
+        for pair in labs.pairs(key.stream, key.calibration, first_us, last_us) if versions else ():
+            if pair.sampled_us in versions:
+                version = standing(versions[pair.sampled_us])
+                fold, outcome = self._step(lane, column, track, fold, pair, version)
+                outcomes.append(outcome)
+                if fold.seen % CHECKPOINT_EVERY == 0 and pair.sampled_us >= track.control.reset_us:
+                    self._store.corrections.add_checkpoint(key, _settings(lane, column), fold)
+        labs.set_outcomes(key, first_us, last_us, outcomes)
+        return fold
+
+    def _step(
+        self, lane: Lane, column: int, track: Track, fold: Fold, pair: StoredPair,
+        version: Version,
+    ) -> tuple[Fold, Outcome]:  # fmt: skip
+        sampled_us, value = pair.sampled_us, version.value
+        held = (
+            objection(version, lane.calibration.properties[column].unit)
+            or pair.held
+            or track.control.objection(min(pair.reading_us, sampled_us), version.serial)
+        )
+        features = self._features(lane, column, pair)
+        if features is None or pair.numbers is None:
+            held = held or "its spectrum no longer suits the calibration"
+            outcome = Outcome(sampled_us=sampled_us, reading_us=pair.reading_us, value=value, held=held)
+            return fold.pass_over(sampled_us), outcome
+        published = np.frombuffer(pair.numbers, "<f8")[offset(column) :].tolist()
+        shift, half_width = fold.learner.correction.apply(features)
+        outcome = Outcome(
+            sampled_us=sampled_us,
+            reading_us=pair.reading_us,
+            value=value,
+            held=held or ("correction is off" if track.mode == "off" else None),
+            valid=held is None,
+            frozen=published[FROZEN],
+            frozen_half_width=float(features.half_width[0]),
+            corrected=published[VALUE],
+            corrected_half_width=published[HALF_WIDTH],
+            proposed=published[FROZEN] + float(shift[0]),
+            proposed_half_width=float(half_width[0]),
+        )
+        if outcome.held or value is None:
+            return fold.pass_over(sampled_us), outcome
+        fold = fold.learn(features, value, sampled_us, lane.limits[column], track.control)
+        return fold, replace(outcome, weight=fold.learner.weight)
+
+    def _features(self, lane: Lane, column: int, pair: StoredPair) -> drift.Features | None:
+        if pair.inputs is None or pair.numbers is None:
+            return None
+        # The reading was scored once already, so any resampling that it needs was allowed.
+        binding = self._monitor.banks.binding(lane.calibration, pair.inputs.layout, resample=True)
+        if binding.bank is None:
+            return None
+        scores = binding.bank.score(pair.inputs.data, [binding.place])
+        if scores.status[0] & UNUSABLE:
+            return None
+        features = drift.Features.of(scores, column, np.array([pair.reading_us / 1e6]))
+        # A window's mean spectrum is less noisy than any reading, so take the means of their own numbers.
+        numbers, frozen_at, q_at = (
+            np.frombuffer(pair.numbers, "<f8"),
+            offset(column) + FROZEN,
+            DIAGNOSTICS.index("q"),
+        )
+        q = None if features.q is None else numbers[q_at : q_at + 1]
+        return replace(features, frozen=numbers[frozen_at : frozen_at + 1], q=q)
+
+    def reset(
+        self, stream: StreamState, name: str | None, reset_us: int, who: str, why: str, now_us: int
+    ) -> None:
+        """Forget what was learned before a time, for one property or for all."""
+        self._store.corrections.reset_all(stream.name, name, reset_us)
+        self._store.journal.write(
+            now_us, who, "correction reset", stream.name, name or "", why, from_us=reset_us
+        )
+        for lane in stream.lanes.values():
+            for column, track in enumerate(lane.tracks):
+                if name in (None, track.key.property):
+                    control = Control(reset_us=reset_us, set_aside=track.control.set_aside)
+                    new = self.relearn(lane, column, replace(track, control=control), BEGINNING_US)
+                    self.keep(lane, column, track, new.adopt().follow_mode(), who, why, now_us)
+
+
+def _mode(lane: Lane) -> Mode:
+    """A shadow calibration publishes nothing, so its correction needs no approval."""
+    assert lane.lab is not None
+    return "automatic" if lane.shadow and lane.lab.mode == "approve" else lane.lab.mode
+
+
+def _empty(lane: Lane, column: int) -> Fold:
+    assert lane.lab is not None
+    return Fold(learner=drift.start(lane.lab.method, lane.calibration, column, lane.lab.forgetting))
+
+
+def _settings(lane: Lane, column: int) -> str:
+    """All that a checkpoint depends on, besides the pairs and the operators' actions."""
+    lab, caps = lane.lab, lane.limits[column]
+    assert lab is not None
+    return json.dumps(
+        [drift.LEARNER_VERSION, lab.method, lab.forgetting, lab.mode == "off", caps.cap, caps.step_cap]
+    )
+
+
+def _validation(rows: list[tuple[float | None, ...]], known: Property, mode: Mode) -> dict[str, Validation]:
+    table = np.array(rows, np.float64).reshape(-1, 7).T
+    # In automatic mode the proposal is what is published.
+    kinds = ("frozen", "corrected", "proposed")[: 3 if mode in ("approve", "shadow") else 2]
+    return {
+        kind: validate(table[2 * place + 1], table[0], table[2 * place + 2], known.error, known.dof)
+        for place, kind in enumerate(kinds)
+    }

@@ -1,0 +1,58 @@
+"""Which calibrations run: the configured ones, after promotions and subject to approval."""
+
+from hashlib import sha256
+
+from pat_monitor.config.streams import Stream
+from pat_monitor.core.lineup import Lineup
+from pat_monitor.history.store import Store
+from pat_monitor.station.learning import MONITOR
+
+
+def choose(store: Store, name: str, settings: Stream, configured: Lineup) -> tuple[Lineup, Lineup | None]:
+    """The lineup to run, and the one that awaits approval, if any."""
+    wanted, _ = _promoted(store, name, configured)
+    approved = _approved(store, name)
+    if approved and settings.lab and settings.lab.mode == "approve" and not approved.publishes_as(wanted):
+        return approved.awaiting(wanted), wanted
+    return wanted, None
+
+
+def record(store: Store, name: str, lineup: Lineup, now_us: int, who: str = MONITOR, why: str = "") -> None:
+    """Note the lineup that is published from now on."""
+    before = _approved(store, name)
+    if before is None or not before.publishes_as(lineup):
+        live = {id: lineup.names[id] for id in lineup.live}
+        store.journal.write(now_us, who, "calibrations changed", name, "", why, live=live)
+    store.notes.put("lineups", name, vars(lineup))
+
+
+def promote(store: Store, name: str, live: str, candidate: str) -> None:
+    store.notes.put("promotions", name, [*(store.notes.get("promotions", name) or ()), [live, candidate]])
+
+
+def forget_promotions(store: Store, name: str, configured: Lineup) -> None:
+    """Drop the promotions that the configuration has caught up with, so that they can't come back."""
+    store.notes.put("promotions", name, _promoted(store, name, configured)[1] or None)
+
+
+def _promoted(store: Store, name: str, lineup: Lineup) -> tuple[Lineup, list[list[str]]]:
+    """The lineup after its promotions, up to the first that no longer applies; and those promotions."""
+    applied = []
+    for live, candidate in store.notes.get("promotions", name) or ():
+        if (swapped := lineup.swapped(live, candidate)) is lineup:
+            break
+        lineup = swapped
+        applied.append([live, candidate])
+    return lineup, applied
+
+
+def proposal(lineup: Lineup) -> str:
+    """What an approver of this lineup must quote."""
+    return sha256(repr((lineup.default, sorted(lineup.by_batch.items()))).encode()).hexdigest()[:12]
+
+
+def _approved(store: Store, name: str) -> Lineup | None:
+    if (kept := store.notes.get("lineups", name)) is None:
+        return None
+    by_batch = {batch: tuple(ids) for batch, ids in kept["by_batch"].items()}
+    return Lineup(default=tuple(kept["default"]), by_batch=by_batch, names=kept["names"])

@@ -1,0 +1,246 @@
+"""Deliveries and ticks in; stored results, corrections and alarms out."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby, pairwise
+from statistics import median
+
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.config.streams import Stream
+from pat_monitor.core.alarms import AlarmBoard
+from pat_monitor.core.events import Delivery, LabValue, Reading
+from pat_monitor.core.lab_versions import Origin
+from pat_monitor.core.lane import Lane
+from pat_monitor.core.lineup import Lineup
+from pat_monitor.core.monitor import Monitor
+from pat_monitor.core.pace import Pace
+from pat_monitor.core.results import Now
+from pat_monitor.core.scoring import Banks
+from pat_monitor.core.setup import Setup
+from pat_monitor.core.stream import BACKFILLED, StreamState
+from pat_monitor.history.readings import LATEST_US
+from pat_monitor.history.store import Store
+from pat_monitor.station import lineups
+from pat_monitor.station.lab_desk import LabDesk
+from pat_monitor.station.learning import MONITOR, Learning
+from pat_monitor.station.storage import Storage, stored_alarms
+
+_MOST_UNSTORED_LAB_VALUES = 100_000
+
+
+class Station:
+    def __init__(self, store: Store, setup: Setup, now: Now) -> None:
+        self.store, self.board = store, AlarmBoard(stored_alarms(store))
+        self.monitor, self.storage = Monitor(self.board), Storage(store, self.board)
+        self.streams = self.monitor.streams
+        self.learning = Learning(store, self.monitor)
+        self.desk = LabDesk(store, self.learning)
+        # What waits for the records while they can't be written.
+        self._inbox: deque[tuple[LabValue, Origin]] = deque(maxlen=_MOST_UNSTORED_LAB_VALUES)
+        self._resets: dict[str, tuple[int, str]] = {}
+        self._late: dict[str, tuple[int, int]] = {}
+        self._last_batches: dict[str, str | None] = {}
+        self.configure(setup, now)
+
+    def configure(self, setup: Setup, now: Now) -> None:
+        """Take up a configuration whole or, if that raises, not at all."""
+        store, site = self.store, setup.site
+        streams = {name: self.streams.get(name) or self._recall(name, now) for name in site.streams}
+        with store.records.transaction():
+            for id, (name, content) in setup.files.items():
+                store.archive.add(id, name, content)
+            store.journal.write(now.wall_us, MONITOR, "configuration loaded", sha256=setup.digest)
+            for name, stream in streams.items():
+                lineups.forget_promotions(store, name, setup.lineups[name])
+                lineup, pending = lineups.choose(store, name, site.streams[name], setup.lineups[name])
+                self.line_up(stream, site.streams[name], lineup, pending, setup.calibrations, now.wall_us)
+        setup.files.clear()
+        self.setup, self.monitor.banks = setup, Banks()
+        self.streams.clear()
+        self.streams.update(streams)
+        servers = {server for settings in site.streams.values() for server in settings.servers}
+        for alarm in self.board.listed():
+            if alarm.stream not in streams if alarm.stream else alarm.subject not in {"", *servers}:
+                self.board.remove(alarm, now.wall_us)
+        self.monitor.troubles.reconsider(now)
+        self.storage.flush(now)
+
+    def line_up(
+        self, stream: StreamState, settings: Stream, lineup: Lineup, pending: Lineup | None,
+        calibrations: Mapping[str, Calibration], now_us: int, who: str = MONITOR, why: str = "",
+    ) -> None:  # fmt: skip
+        """Give a stream its calibrations and their corrections, once the open transaction is committed."""
+        lineups.record(self.store, stream.name, lineup, now_us, who, why)
+        lanes = []
+        for id in (*lineup.live, *lineup.shadow):
+            calibration = calibrations.get(id) or self.store.archive.load(id)
+            lanes.append(
+                Lane(stream.name, settings, calibration, lineup.names[id], shadow=id in lineup.shadow)
+            )
+            if settings.lab:
+                self.learning.load(lanes[-1], now_us)
+
+        def install() -> None:
+            stream.configure(settings, lineup, pending, lanes, now_us)
+            for name in stream.properties if settings.lab else ():
+                self.desk.note_habits(stream, name)
+
+        self.store.records.after_commit(install)
+
+    def _recall(self, name: str, now: Now) -> StreamState:
+        """A stream as its last stored readings left it."""
+        stream, readings = StreamState(name, self.board, Pace(now.steady_s, None)), self.store.readings
+        with self.storage.attempt(now):
+            times_us = readings.times(name, LATEST_US, -10)
+            if len(times_us) > 3:
+                stream.pace = Pace(now.steady_s, median(a - b for a, b in pairwise(times_us)) / 1e6)
+            if times_us:
+                rows = readings.rows(name, times_us[-1], LATEST_US)
+                stream.last_us, stream.batch = times_us[0], rows[-1].batch
+                if inputs := readings.inputs(rows[-1:])[0]:
+                    spectrum = inputs.data[: len(inputs.data) - 8 * len(inputs.layout.tags)]
+                    stream.remember(spectrum, rows[-1].status)
+        self._last_batches[name] = self.store.notes.get("batches", name)
+        return stream
+
+    def deliver(self, delivery: Delivery, now: Now | None, source: str = "", origin: Origin = "node") -> None:
+        """Store all of a delivery, or raise the storage alarm. With no `now`, readings keep their own time.
+
+        A lab value counts for the readings whose time is after the time at which it was reported.
+        """
+        last_us = delivery.readings[-1].time_us if delivery.readings else 0
+        last = now or Now(last_us, last_us / 1e6)
+        for trouble in delivery.troubles:
+            self.monitor.troubles.report(trouble, source, last)
+        if delivery.gaps:
+            for gap in delivery.gaps:
+                if stream := self.streams.get(gap.stream):
+                    stream.gaps, stream.lost = stream.gaps + 1, stream.lost + (gap.missing or 0)
+            self.storage.add_gaps(delivery.gaps)
+            self.storage.flush(last)  # before the readings after them, from which a restart would resume
+        waiting: dict[str, deque[LabValue]] = {}
+        for value in sorted(delivery.lab_values, key=_reported_us):
+            waiting.setdefault(value.stream, deque()).append(value)
+
+        block: list[Reading] = []
+        newest: dict[str, int] = {}
+        late: set[tuple[str, int]] = set()
+        for reading in delivery.readings:
+            name, time_us = reading[0], reading[1]
+            if (stream := self.streams.get(name)) is None:
+                continue
+            newest_us = newest.get(name, stream.last_us)
+            if newest_us is not None and time_us <= newest_us:
+                block = self._take(block, now) if name in newest else block
+                newest.pop(name, None)
+                if (name, time_us) not in late and not self._is_stored(reading, last):
+                    late.add((name, time_us))
+                    block.append(reading._replace(status=reading.status | BACKFILLED))
+                continue
+            if stream.settings.lab is None:
+                newest[name] = time_us
+                block.append(reading)
+                continue
+            values = waiting.get(name)
+            new_batch = reading[6] is not None and reading[6] != self._last_batches[name]
+            if new_batch or (values and _reported_us(values[0]) < time_us):
+                block = self._take(block, now)
+                while values and _reported_us(values[0]) < time_us:
+                    self._inbox.append((values.popleft(), origin))
+                if new_batch:
+                    self._change_batch(stream, reading)
+                self._attend([stream], now or Now(time_us, time_us / 1e6))
+            newest[name] = time_us
+            block.append(reading)
+            agenda = self.desk.agendas[name]
+            agenda.count += 1
+            if (time_us >= agenda.due_us or agenda.count >= agenda.due_count) and self.storage.working:
+                block = self._take(block, now)
+                self._attend([stream], now or Now(time_us, time_us / 1e6))
+        self._take(block, now)
+        for name, time_us in late:
+            first_us, last_us = self._late.get(name, (time_us, time_us))
+            self._late[name] = min(first_us, time_us), max(last_us, time_us)
+        self._inbox.extend((value, origin) for values in waiting.values() for value in values)
+        if self._inbox or self._late:
+            self._attend((), last)
+        self.storage.flush(last)
+
+    def _is_stored(self, reading: Reading, now: Now) -> bool:
+        with self.storage.attempt(now):
+            return bool(self.store.readings.rows(reading.stream, reading.time_us, reading.time_us, 1))
+        return True
+
+    def _take(self, block: list[Reading], now: Now | None) -> list[Reading]:
+        """Score and store a block, and return the next one, empty."""
+        if block:
+            taken, stored = self.monitor.take(block, now), False
+            last = now or Now(block[-1].time_us, block[-1].time_us / 1e6)
+            with self.storage.attempt(last):
+                self.store.readings.append(taken, last.wall_us)
+                stored = True
+            if not stored:
+                self.storage.lose(block)
+                for reading in block:
+                    self.streams[reading.stream].lost += 1
+        return []
+
+    def _change_batch(self, stream: StreamState, reading: Reading) -> None:
+        before, self._last_batches[stream.name] = self._last_batches[stream.name], reading.batch
+        resets = before is not None and stream.settings.batch and stream.settings.batch.on_change == "reset"
+        why = f"the batch changed to {reading.batch}" if resets else ""
+        if why or stream.name not in self._resets:
+            self._resets[stream.name] = reading.time_us, why
+
+    def _attend(self, streams: Iterable[StreamState], now: Now) -> None:
+        """Do these streams' lab work, and all that is waiting. Learning pauses while the store fails."""
+        if not self.storage.working:
+            return
+        store, values = self.store, sorted(self._inbox, key=lambda entry: (entry[0].stream, entry[1]))
+        work = {
+            key: [value for value, _ in group]
+            for key, group in groupby(values, lambda e: (e[0].stream, e[1]))
+        }
+        names = {stream.name for stream in streams} | self._late.keys()
+        work |= {(name, "node"): [] for name in names - {name for name, _ in work}}
+        with self.storage.attempt(now):
+            for name, (reset_us, why) in list(self._resets.items()):
+                with store.records.transaction():
+                    store.notes.put("batches", name, self._last_batches[name])
+                    if why and name in self.streams:
+                        self.learning.reset(self.streams[name], None, reset_us, MONITOR, why, now.wall_us)
+                del self._resets[name]
+            for (name, origin), some in work.items():
+                if (stream := self.streams.get(name)) and stream.settings.lab:
+                    with store.records.transaction():
+                        if name in self._late:
+                            store.labs.unsettle(name, *self._late[name])
+                            self.desk.agendas[name].again.clear()
+                        self.desk.accept(stream, some, origin, now.wall_us)
+            self._inbox.clear()
+            self._late.clear()
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether every lab value that was delivered is stored."""
+        return not self._inbox
+
+    def catch_up(self, now: Now) -> bool:
+        """Take one bounded step through the lab work that is waiting, and say whether there is more."""
+        behind = self._behind()
+        if behind or self._inbox or self._resets or self._late:
+            self._attend(behind, now)
+        return self.storage.working and bool(self._behind())
+
+    def _behind(self) -> Sequence[StreamState]:
+        agendas = self.desk.agendas
+        return [s for name, s in self.streams.items() if s.settings.lab and agendas[name].backlog]
+
+    def tick(self, now: Now) -> None:
+        self.monitor.tick(now)
+        self.storage.tick(now)
+        self.storage.flush(now)
+
+
+def _reported_us(value: LabValue) -> int:
+    return LATEST_US if value.reported_us is None else value.reported_us

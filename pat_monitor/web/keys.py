@@ -1,0 +1,12 @@
+"""What handlers find on the application and on a request."""
+
+from aiohttp import web
+from aiohttp.web_urldispatcher import AbstractResource
+
+from pat_monitor.station.station import Station
+from pat_monitor.web.vitals import Vitals
+
+STATION = web.AppKey("station", Station)
+VITALS = web.AppKey("vitals", Vitals)
+OPEN = web.AppKey("open", set[AbstractResource | None])  # what holds no data, and so needs no token
+WHO = web.RequestKey("who", str)  # the name of the request's token
