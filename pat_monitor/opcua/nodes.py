@@ -96,7 +96,7 @@ async def follow(session: Session, paths: Sequence[Path]) -> list[ua.NodeId | in
     downwards = ua.NodeId(ua.Int32(ObjectIds.HierarchicalReferences))
 
     def step(name: ua.QualifiedName) -> ua.RelativePathElement:
-        return ua.RelativePathElement(downwards, ua.Boolean(False), ua.Boolean(True), name)
+        return ua.RelativePathElement(downwards, False, True, name)  # type: ignore[arg-type]
 
     for some in batches(paths):
         asked = [ua.BrowsePath(start, ua.RelativePath([step(n) for n in names])) for start, names in some]
