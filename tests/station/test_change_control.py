@@ -1,0 +1,273 @@
+"""Modes, caps, approval, reset, rollback and promotion."""
+
+import json
+
+import pytest
+
+from pat_monitor import InputError, Status
+from pat_monitor.core.events import LabValue
+from pat_monitor.core.results import REVISION
+from pat_monitor.station import lineups
+from tests.support.site import MINUTE_US, Rig, toy_calibration
+
+ASSAY, OTHER = toy_calibration(0).id, toy_calibration(1).id
+
+
+def lab(mode, more=""):
+    return f'lab = {{ mode = "{mode}", method = "bias" {more} }}\n'
+
+
+def test_automatic_mode_follows_the_lab_and_each_result_names_its_revision(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        rig.teach(10, 1.0)
+        assert rig.shift() == pytest.approx(1.0, abs=0.15)
+        revisions = rig.results().properties["assay"][:, REVISION]
+        assert revisions.tolist() == [number for number in range(10) for _ in range(15)] + [10]
+        assert {row.calibration for row in rig.rows()} == {ASSAY}
+
+
+@pytest.mark.parametrize(("mode", "learned"), [("shadow", 5), ("off", 0)])
+def test_shadow_and_off_publish_the_frozen_prediction_and_still_validate(tmp_path, mode, learned):
+    with Rig(tmp_path, lab(mode)) as rig:
+        rig.teach(5, 1.0)
+        assert rig.shift() == 0
+        assert rig.track.fold.pairs == learned
+        assert rig.track.validation["frozen"].bias == pytest.approx(-1.0, abs=0.1)
+        assert "lab_disagrees" in rig.alarms()
+
+
+def test_a_change_of_mode_uses_the_pairs_that_are_stored(tmp_path):
+    with Rig(tmp_path, lab("off")) as rig:
+        rig.teach(10, 1.0)
+        rig.edit('"off"', '"automatic"')
+        assert rig.shift() == pytest.approx(1.0, abs=0.15)
+        rig.edit('"automatic"', '"shadow"')
+        assert rig.shift() == 0
+
+
+def test_approve_mode_moves_only_when_the_present_proposal_is_approved(tmp_path):
+    with Rig(tmp_path, lab("approve")) as rig:
+        rig.teach(5, 1.0)
+        outdated = rig.track.awaiting_approval
+        rig.teach(5, 1.0)
+        rig.restart()
+        assert rig.shift() == 0
+        assert "approval_needed" in rig.alarms()
+        with pytest.raises(InputError, match="a new lab value may have replaced it"):
+            rig.act().approve("reactor", outdated)
+        assert rig.act("ada", "checked").approve("reactor", rig.track.awaiting_approval) == "done"
+        rig.restart()
+        assert rig.shift() == pytest.approx(1.0, abs=0.15)
+        assert "approval_needed" not in rig.alarms()
+        assert [(e.who, e.why) for e in rig.journal("correction revised")] == [("ada", "checked")]
+
+
+def test_a_second_person_must_be_another_person_and_ask_within_a_day(tmp_path):
+    with Rig(tmp_path, lab("approve", ", second_person = true")) as rig:
+        rig.teach(5, 1.0)
+        proposal = rig.track.awaiting_approval
+        assert rig.act("bo").approve("reactor", proposal) == "needs_second_person"
+        rig.wait(90_000)
+        assert rig.act("ada").approve("reactor", proposal) == "needs_second_person"
+        assert rig.act("ada").approve("reactor", proposal) == "needs_second_person"
+        assert rig.act("bo").reset("reactor") == "needs_second_person"
+        assert rig.shift() == 0
+        rig.restart()
+        assert rig.act("bo").approve("reactor", proposal) == "done"
+        assert rig.shift() > 0.5
+
+
+def test_a_step_past_its_cap_is_held_until_it_is_approved(tmp_path):
+    with Rig(tmp_path, lab("automatic") + "properties.assay.step_cap = 0.3\n") as rig:
+        rig.teach(3, 0.1)
+        before = rig.shift()
+        rig.teach(4, 3.0)
+        assert rig.shift() == pytest.approx(before)
+        assert "correction_held" in rig.alarms()
+        rig.act().approve("reactor", rig.track.awaiting_approval)
+        after = rig.shift()
+        rig.restart()
+        assert rig.shift() == pytest.approx(after) and after > 1
+        assert "correction_held" not in rig.alarms()
+
+
+def test_the_cap_cannot_be_approved_away_and_a_withdrawal_lifts_the_hold(tmp_path):
+    with Rig(tmp_path, lab("automatic") + "properties.assay.cap = 0.5\n") as rig:
+        rig.teach(3, 0.2)
+        (wrong_us,) = rig.teach(1, 30.0)
+        assert rig.shift() < 0.5
+        assert "correction_held" in rig.alarms()
+        assert rig.track.awaiting_approval is None
+        rig.act().enter_lab_values(
+            "reactor",
+            [LabValue(stream="", property="assay", sampled_us=wrong_us, value=None, withdrawn=True)],
+        )
+        assert "correction_held" not in rig.alarms()
+        assert rig.labs()[wrong_us].held == "withdrawn"
+
+
+def test_a_lowered_cap_bounds_a_correction_that_was_approved_before(tmp_path):
+    with Rig(tmp_path, lab("approve") + "properties.assay.cap = 2.0\n") as rig:
+        rig.teach(10, 1.0)
+        rig.act().approve("reactor", rig.track.awaiting_approval)
+        rig.edit("cap = 2.0", "cap = 0.4")
+        assert rig.shift() == pytest.approx(0.4)
+        assert rig.rows()[-1].status & Status.CORRECTION_CAPPED
+
+
+def test_a_reset_forgets_earlier_samples_also_those_reported_after_it(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        earlier = rig.teach(5, 1.0)
+        drawn_us = rig.read()
+        rig.read(5)
+        with pytest.raises(InputError, match="Give a reason"):
+            rig.act(why=" ").reset("reactor")
+        rig.act(why="probe cleaned").reset("reactor")
+        assert rig.shift() == 0
+        rig.lab(drawn_us, 11.0)
+        rig.restart()
+        assert rig.shift() == 0
+        assert rig.labs()[drawn_us].held == "it was drawn before a reset"
+        assert [rig.labs()[time_us].held for time_us in earlier] == [None] * 5
+        rig.teach(10, -1.0)
+        assert rig.shift() == pytest.approx(-1.0, abs=0.15)
+
+
+def test_a_rollback_restores_a_revision_and_learning_goes_on_from_there(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        rig.teach(10, 0.5)
+        good, number = rig.shift(), rig.track.revision
+        wrong = rig.teach(10, 3.0)
+        rig.act().roll_back("reactor", "assay", number)
+        assert rig.shift() == pytest.approx(good)
+        assert rig.track.revision == 21
+        assert rig.labs()[wrong[0]].held == "it was set aside by a rollback"
+        rig.restart()
+        rig.teach(1, 0.5)
+        assert rig.shift() == pytest.approx(0.5, abs=0.1)
+        rig.act().roll_back("reactor", "assay", 20)
+        assert rig.shift() > 2
+        rig.act().roll_back("reactor", "assay", 0)
+        assert rig.shift() == 0
+
+
+def test_a_rollback_undoes_a_reset(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        rig.teach(10, 1.0)
+        rig.act().reset("reactor")
+        rig.act().roll_back("reactor", "assay", 10)
+        rig.restart()
+        rig.teach(1, 1.0)
+        assert rig.track.fold.pairs == 11
+        assert rig.shift() == pytest.approx(1.0, abs=0.15)
+
+
+def test_a_new_calibration_inherits_nothing_and_a_returning_one_resumes(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        rig.teach(10, 1.0)
+        own = rig.shift()
+        rig.edit("assay.patcal", "other.patcal")
+        assert rig.shift() == 0
+        rig.read(15)
+        rig.teach(10, -1.0)
+        rig.read(15)
+        rig.edit("other.patcal", "assay.patcal")
+        assert rig.shift() == pytest.approx(own)
+
+
+def test_a_returning_calibration_learns_of_withdrawals_and_resets_in_its_absence(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        times_us = rig.teach(20, 1.0)
+        rig.edit("assay.patcal", "other.patcal")
+        rig.lab(times_us[2], None, withdrawn=True)
+        rig.edit("other.patcal", "assay.patcal")
+        assert rig.track.fold.pairs == 19
+        rig.edit("assay.patcal", "other.patcal")
+        rig.act().reset("reactor")
+        rig.edit("other.patcal", "assay.patcal")
+        assert rig.shift() == 0
+
+
+def test_in_approve_mode_a_changed_calibration_runs_in_shadow_until_approved(tmp_path):
+    with Rig(tmp_path, lab("approve")) as rig:
+        (tmp_path / "assay.patcal").write_bytes((tmp_path / "other.patcal").read_bytes())
+        rig.restart()  # a restart is no way around it
+        rig.read()
+        assert {(row.calibration, row.shadow) for row in rig.rows()} == {(ASSAY, 0), (OTHER, 1)}
+        assert "approval_needed" in rig.alarms()
+        rig.act().approve("reactor", lineups.proposal(rig.stream.pending))
+        rig.restart()
+        last_us = rig.read()
+        assert [(row.calibration, row.shadow) for row in rig.rows() if row.time_us == last_us] == [(OTHER, 0)]
+        assert rig.alarms() == set()
+
+
+def test_a_shadow_calibration_raises_no_alarm_and_is_promoted_with_its_own_correction(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        rig.teach(10, 2.0)
+        rig.read(15)
+        rig.edit("lab =", 'shadow_calibrations = ["other.patcal"]\nlab =')
+        rig.read(15)
+        rig.teach(3, 2.0)
+        assert rig.stream.published()["assay"][0].id == ASSAY
+        assert rig.act().promote("reactor", "other") == "done"
+        rig.restart()
+        assert (rig.stream.published()["assay"][0].id, rig.track.fold.pairs) == (OTHER, 3)
+        assert json.loads(rig.journal("calibrations changed")[-1].detail) == {"live": {OTHER: "other"}}
+
+        # Once the file has caught up, it alone decides.
+        rig.edit('["assay.patcal"]\nshadow_calibrations = ["other.patcal"]', '["other.patcal"]')
+        rig.edit('["other.patcal"]', '["assay.patcal"]\nshadow_calibrations = ["other.patcal"]')
+        assert rig.stream.published()["assay"][0].id == ASSAY
+
+
+@pytest.mark.parametrize(("on_change", "expected"), [("keep", 1.0), ("reset", 0.0)])
+def test_a_batch_change_keeps_or_resets_the_correction(tmp_path, on_change, expected):
+    with Rig(tmp_path, lab("automatic") + f'batch = {{ node = "i=5", on_change = "{on_change}" }}\n') as rig:
+        rig.teach(10, 1.0, batch="A")
+        rig.read(batch=None)  # a tag that can't be read for a moment is no new batch
+        assert rig.shift(batch="A") == pytest.approx(1.0, abs=0.15)
+        rig.restart()
+        assert rig.shift(batch="B") == pytest.approx(expected, abs=0.15)
+
+
+def test_the_batch_chooses_the_calibration_and_an_unreadable_tag_chooses_none(tmp_path):
+    with Rig(tmp_path, 'batch = { node = "i=5", calibrations.B = ["other.patcal"] }\n') as rig:
+        for batch in ("A", "B", None):
+            rig.read(batch=batch)
+        assert [(row.batch, row.calibration) for row in rig.rows()] == [
+            ("A", ASSAY),
+            ("B", OTHER),
+            (None, ""),
+        ]
+        assert rig.rows()[-1].status == Status.NO_CALIBRATION
+
+
+def test_a_node_that_repeats_itself_does_not_undo_a_persons_correction(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        drawn_us = rig.read(15)
+        rig.lab(drawn_us, 20.0)
+        mended = LabValue(stream="", property="assay", sampled_us=drawn_us, value=10.2)
+        assert rig.act("ada").enter_lab_values("reactor", [mended]) == 1
+        rig.read(5)
+        rig.lab(drawn_us, 20.0)
+        rig.lab(drawn_us, 20.0, origin="folder", reported_us=drawn_us)
+        assert (rig.labs()[drawn_us].version.value, rig.labs()[drawn_us].version.source) == (10.2, "ada")
+        assert [entry.action for entry in rig.journal("lab")] == ["lab value received", "lab value corrected"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"property": "asay"}, "has no property 'asay'; it has assay"),
+        ({"sampled_us": 2**60}, "in the future"),
+        ({"withdrawn": True}, "No assay value was sampled at that time"),
+    ],
+)
+def test_one_bad_entry_refuses_them_all(tmp_path, fields, message):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        good = {"stream": "", "property": "assay", "sampled_us": rig.read(15), "value": 11.0}
+        bad = good | {"sampled_us": good["sampled_us"] - MINUTE_US} | fields
+        with pytest.raises(InputError, match=message):
+            rig.act().enter_lab_values("reactor", [LabValue(**good), LabValue(**bad)])
+        assert rig.labs() == {}
