@@ -64,7 +64,7 @@ async def ask_to_trust(name: str, server: "Server", pki_dir: Path, expected: str
     raise_problems("it can't be trusted", trust.flaws(theirs, server, endpoint.Server.ApplicationUri or ""))
     if expected is not None and "".join(filter(str.isalnum, expected)).lower() != trust.fingerprint(theirs):
         raise InputError("its SHA-256 fingerprint is not the one given, so it was not trusted")
-    if await trust.is_trusted(theirs, pki_dir):
+    if trust.is_trusted(theirs, pki_dir):
         click.echo("It is trusted already.", err=True)
     else:
         if expected is None:

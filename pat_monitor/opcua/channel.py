@@ -138,7 +138,7 @@ async def verified_channel(
         return await open_channel(client, server, _NO_SECURITY()), None
     endpoint, policy = choose(await offered(server), server)
     certificate = certificate_of(endpoint.ServerCertificate)
-    await trust.verify(certificate, name, server, endpoint.Server.ApplicationUri or "", pki_dir)
+    trust.verify(certificate, name, server, endpoint.Server.ApplicationUri or "", pki_dir)
     der = certificate.public_bytes(Encoding.DER)
     if server.security == "none":
         return await open_channel(client, server, policy()), der

@@ -1,5 +1,6 @@
 """Which nodes are watched for which streams: keeping the two in step, and passing samples on."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -11,7 +12,7 @@ from pat_monitor.config.inputs import Inputs, LabNodes
 from pat_monitor.config.streams import Stream
 from pat_monitor.core.acquisition.feed import OVERFLOWED, Feed
 from pat_monitor.core.acquisition.lab_nodes import LabEntries
-from pat_monitor.core.acquisition.samples import CODE, Curve, Doubt, Moment, Sample, same_value
+from pat_monitor.core.acquisition.samples import CODE, Curve, Doubt, Moment, Sample, same_value, without_repeats
 from pat_monitor.core.events import Delivery, Trouble
 from pat_monitor.opcua.items import Item, News, Route, Watch
 from pat_monitor.opcua.nodes import GONE, Found, find_lab, find_streams, node_problem
@@ -19,6 +20,7 @@ from pat_monitor.opcua.session import Session
 
 RETRY_S = 1.0
 AUDIT_S = 10.0
+BACKLOG_S, BACKLOG_BYTES = 20.0, 64 << 20  # the most that is held back until a backlog has ended
 UNKNOWN_SIZE = 32_768  # bytes, for a spectrum that we have not seen yet
 NODE_LOST = Doubt("its node was missing on the server", True)
 NODE_SILENT = Doubt("the server stopped reporting its node", True)
@@ -59,7 +61,7 @@ class Intake:
         self.found: dict[Taker, Found] = {}
         self.busy: dict[Taker, None] = {}  # an ordered set
         self._session, self._watch, self._counters = session, watch, counters
-        self._resume = dict(resume)
+        self._resume = resume
         self._labs: dict[str, LabEntries] = {}
         self._settings: dict[Taker, Inputs | LabNodes] = {}
         self._items: dict[ua.NodeId, Item] = {}
@@ -70,13 +72,13 @@ class Intake:
         self._moment = Moment(0.0, 0, 0.0)
         self._retry_at_s: float | None = 0.0
         self._audit_at_s = 0.0
+        self._backlog: tuple[float, int] | None = None  # since when, and the bytes held back
 
     def configure(self, streams: Mapping[str, Inputs], labs: Mapping[str, LabNodes], out: Delivery) -> None:
         """Take up new settings. Nodes that stay are watched throughout."""
         for name, feed in list(self.feeds.items()):
             if streams.get(name) != self._settings[feed]:
                 feed.flush(out, self._moment, patient=False)
-                self._resume[name] = feed.timeline.last_us
                 self._retire(self.feeds.pop(name))
                 out.troubles += [Trouble(kind=kind, subject=name, problem=None) for kind in ("node", "gate")]
                 if name in streams:
@@ -213,11 +215,14 @@ class Intake:
         if news.doubt:
             self.doubt(news.doubt)
         by_handle, busy = self._by_handle, self.busy
+        since_s, held_bytes = self._backlog or (moment.now_s, 0)
         for handle, samples in news.samples.items():
             if (item := by_handle.get(handle)) is None:
                 continue
-            last = item.last = samples[-1]
             item.heard = True
+            if not (samples := without_repeats(samples, item.last)):
+                continue
+            last = item.last = samples[-1]
             gone = last.code and last.code & CODE in GONE
             if gone:
                 samples = [sample for sample in samples if sample.code & CODE not in GONE]
@@ -226,10 +231,14 @@ class Intake:
             for taker, role in item.routes if samples else ():
                 taker.take(role, samples, moment)
                 busy[taker] = None
+                if news.more and taker.joins_nodes:
+                    held_bytes += len(samples) * (value_bytes(last) + 200)
                 if role == "gate":
                     self._changed.add(taker)
             if gone:
                 self._lose(item, NODE_LOST, node_problem(last.code))
+        bearable = moment.now_s - since_s < BACKLOG_S and held_bytes < BACKLOG_BYTES
+        self._backlog = (since_s, held_bytes) if news.more and bearable else None
         if self._unsure:
             self._unsure = {item for item in self._unsure if item.handle not in news.samples}
 
@@ -247,12 +256,24 @@ class Intake:
     def flush(self, out: Delivery) -> None:
         _, server_us, unseen_s = self._moment
         moment, takers, self.busy = Moment(steady_s(), server_us, unseen_s), self.busy, {}
+        labs = []
         for taker in takers:
-            taker.flush(out, moment)
-            if taker.busy:
+            # Servers send a backlog node by node, so a reading's tags may be many messages away.
+            if self._backlog and taker.joins_nodes:
                 self.busy[taker] = None
-            if type(taker) is LabEntries:
-                self._changed.add(taker)
+            elif isinstance(taker, LabEntries):
+                labs.append(taker)
+            else:
+                taker.flush(out, moment)
+                if taker.busy:
+                    self.busy[taker] = None
+        for lab in labs:
+            # A lab value must not overtake a reading, which would then be corrected with hindsight.
+            feed = self.feeds.get(lab.stream)
+            lab.flush(out, moment, arrived_before_s=feed.waiting_since_s if feed else math.inf)
+            self._changed.add(lab)
+            if lab.busy:
+                self.busy[lab] = None
         for taker in self._changed:
             out.troubles += self._troubles(taker)
         self._changed.clear()

@@ -42,7 +42,6 @@ COUNTERS = (
     "writes",
     "write_failures",
 )
-MOST_JOINED = 16  # messages of one backlog that are delivered together
 BACKFILL_S = 60.0  # live readings wait no longer for history
 BACKFILL_TURN_S = 1.0
 OUTAGE = Doubt("the link was down for longer than the server's queue lasts", False)
@@ -156,24 +155,22 @@ class Link:
             intake.configure(streams_of(self.name, streams), labs_of(self.name, streams), self._out)
         await intake.tend()
 
-        # A server sends a backlog node by node, so a spectrum's tags may be in the next message.
-        for _ in range(MOST_JOINED):
-            news = await self._watch.collect()
-            intake.take(news)
-            self.progress_s = self._out.arrived_s = news.moment.now_s
-            if not news.more:
-                await intake.refresh()
-                break
+        news = await self._watch.collect()
+        intake.take(news)
+        self.progress_s = self._out.arrived_s = news.moment.now_s
+        if not news.more:
+            await intake.refresh()
         if self._told["link", self.name] is not None:
             self._out.troubles.insert(0, Trouble(kind="link", subject=self.name, problem=None))
         intake.flush(self._out)
         await self._send()
-        self._watch.acknowledge()
+        if not (news.more and intake.busy):
+            self._watch.acknowledge()
         await self._fill_holes()
 
     async def _fill_holes(self) -> None:
         turn_ends_s = steady_s() + BACKFILL_TURN_S
-        while feed := next((t for t in self._intake.busy if isinstance(t, Feed) and t.hole), None):
+        while feed := next((t for t in self._intake.busy if isinstance(t, Feed) and t.wants_history), None):
             self._backfill_until_s = self._backfill_until_s or steady_s() + BACKFILL_S
             if steady_s() > turn_ends_s:
                 return

@@ -3,12 +3,14 @@
 import ipaddress
 import os
 import socket
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
-from asyncua.crypto.truststore import TrustStore
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
@@ -17,6 +19,7 @@ from pat_monitor.config.fields import Secret
 from pat_monitor.config.servers import Server
 from pat_monitor.errors import InputError
 
+T = TypeVar("T")
 CERTIFICATE = "own/certificate.der"
 KEY = "own/key.pem"
 TRUSTED = "trusted"
@@ -74,30 +77,29 @@ def make_certificate(pki_dir: Path, days: int) -> x509.Certificate:
     return certificate
 
 
-def read_certificate(path: Path) -> x509.Certificate:
+def _load(path: Path, what: str, from_pem: Callable[[bytes], T], from_der: Callable[[bytes], T]) -> T:
     try:
         content = path.read_bytes()
-        pem = b"-----BEGIN" in content
-        return (x509.load_pem_x509_certificate if pem else x509.load_der_x509_certificate)(content)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except ValueError:
-        raise InputError(f"{path}: not a certificate in DER or PEM form") from None
-
-
-def read_key(path: Path) -> rsa.RSAPrivateKey:
-    try:
-        content = path.read_bytes()
-        pem = b"-----BEGIN" in content
-        key = (serialization.load_pem_private_key if pem else serialization.load_der_private_key)(
-            content, None
-        )
+        return (from_pem if b"-----BEGIN" in content else from_der)(content)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (ValueError, TypeError):
-        key = None
+        raise InputError(f"{path}: not {what}, in DER or PEM form") from None
+
+
+def read_certificate(path: Path) -> x509.Certificate:
+    return _load(path, "a certificate", x509.load_pem_x509_certificate, x509.load_der_x509_certificate)
+
+
+def read_key(path: Path) -> rsa.RSAPrivateKey:
+    key = _load(
+        path,
+        "a key without a passphrase",
+        lambda content: serialization.load_pem_private_key(content, None),
+        lambda content: serialization.load_der_private_key(content, None),
+    )
     if not isinstance(key, rsa.RSAPrivateKey):
-        raise InputError(f"{path}: not an RSA key in DER or PEM form, without a passphrase")
+        raise InputError(f"{path}: not an RSA key")
     return key
 
 
@@ -121,7 +123,7 @@ def read_secret(secret: Secret) -> str:
             raise InputError(f"the password's credential {secret.credential} needs systemd's LoadCredential=")
         path = Path(folder, str(secret.credential))
     try:
-        text = path.read_text(encoding="utf-8").rstrip("\r\n")
+        text = path.read_text(encoding="utf-8-sig").rstrip("\r\n")
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else "not UTF-8 text"
         raise InputError(f"the password file {path}: {reason}") from None
@@ -197,27 +199,35 @@ def pin(pki_dir: Path, certificate: x509.Certificate) -> Path:
 
 
 def _files(folder: Path) -> list[Path]:
-    return [path for path in sorted(folder.glob("*")) if path.suffix.lower() in (".der", ".pem")]
+    suffixes = (".der", ".pem", ".crt", ".cer", ".crl")
+    return [path for path in sorted(folder.glob("*")) if path.suffix.lower() in suffixes]
 
 
-async def is_trusted(certificate: x509.Certificate, pki_dir: Path) -> bool:
-    """Whether it is in the trust list, or an authority there issued it. The lists are read afresh."""
-    store = TrustStore([pki_dir / AUTHORITIES], [pki_dir / REVOKED])
+def _issued(authority: x509.Certificate, certificate: x509.Certificate) -> bool:
     try:
-        await store.load_crl()
-        if _files(pki_dir / AUTHORITIES):
-            await store.load_trust()
-    except ValueError:
-        raise InputError(f"a file in {pki_dir / AUTHORITIES} or {pki_dir / REVOKED} is damaged") from None
-    if store.is_revoked(certificate):
-        raise InputError("the server's certificate has been revoked")
-    return certificate in map(read_certificate, _files(pki_dir / TRUSTED)) or store.is_trusted(certificate)
+        certificate.verify_directly_issued_by(authority)
+        constraints = authority.extensions.get_extension_for_class(x509.BasicConstraints)
+    except (ValueError, TypeError, InvalidSignature, x509.ExtensionNotFound):
+        return False
+    return constraints.value.ca and not _dates_problem(authority)
 
 
-async def verify(certificate: x509.Certificate, name: str, server: Server, uri: str, pki_dir: Path) -> None:
+def is_trusted(certificate: x509.Certificate, pki_dir: Path) -> bool:
+    """Whether it is in the trust list, or an authority there issued it. The lists are read afresh."""
+    issuers = [ca for ca in map(read_certificate, _files(pki_dir / AUTHORITIES)) if _issued(ca, certificate)]
+    for path in _files(pki_dir / REVOKED):
+        revoked = _load(path, "a revocation list", x509.load_pem_x509_crl, x509.load_der_x509_crl)
+        for one in (certificate, *issuers):
+            listed = revoked.get_revoked_certificate_by_serial_number(one.serial_number)
+            if listed is not None and one.issuer == revoked.issuer:
+                raise InputError(f"the server's certificate, or its issuer's, is revoked by {path}")
+    return bool(issuers) or certificate in map(read_certificate, _files(pki_dir / TRUSTED))
+
+
+def verify(certificate: x509.Certificate, name: str, server: Server, uri: str, pki_dir: Path) -> None:
     """Raise an `InputError` with every reason not to trust this server."""
     found = flaws(certificate, server, uri)
-    if not await is_trusted(certificate, pki_dir):
+    if not is_trusted(certificate, pki_dir):
         found.append(
             f"the server's certificate (SHA-256 {fingerprint(certificate)}) is not trusted; "
             f"check it and trust it with `pat-monitor trust CONFIG {name}`"

@@ -31,6 +31,7 @@ const { values: args } = parseArgs({
     certificate: text(), // PEM files, in place of the server's own
     key: text(),
     login: text(), // USER:PASSWORD; anonymous sessions are then refused
+    anonymous: flag, // unless this is given
     adi: flag, // load the ADI model
     "token-lifetime": text("600000"), // of the secure channel, in ms
     "max-sessions": text("100"),
@@ -41,6 +42,7 @@ const { values: args } = parseArgs({
 
 os.hostname = () => "localhost"; // node-opcua resolves the host name at start-up; keep that local
 const ua = require("node-opcua");
+const { AxisInformation, XVType } = require("node-opcua-types");
 
 function readCsv(file) {
   if (!file) {
@@ -97,10 +99,10 @@ function replay(namespace) {
 
 function variant(type, value) {
   if (type === "XVType") {
-    const points = value.map(([x, y]) => new ua.XVType({ x, value: y }));
+    const points = value.map(([x, y]) => new XVType({ x, value: y }));
     return { dataType: "ExtensionObject", arrayType: ua.VariantArrayType.Array, value: points };
   }
-  if (type === "AxisInformation") return { dataType: "ExtensionObject", value: new ua.AxisInformation(value) };
+  if (type === "AxisInformation") return { dataType: "ExtensionObject", value: new AxisInformation(value) };
   const arrayType = Array.isArray(value) ? ua.VariantArrayType.Array : ua.VariantArrayType.Scalar;
   return { dataType: type, arrayType, value: type === "DateTime" ? new Date(value) : value };
 }
@@ -117,7 +119,7 @@ function commands(server, namespace) {
       ...(parent ? { componentOf: find(parent) } : { organizedBy: space.rootFolder.objects }),
       browseName: browse_name ? { namespaceIndex: browse_name[0] ? space.getNamespaceIndex(browse_name[0]) : 0, name: browse_name[1] } : name,
       nodeId: `s=${name}`,
-      dataType: type,
+      dataType: space.findDataType(type).nodeId,
       valueRank: Array.isArray(value) ? 1 : -1,
       accessLevel: writable ? "CurrentRead | CurrentWrite | StatusWrite | TimestampWrite" : "CurrentRead",
       minimumSamplingInterval: 0,
@@ -143,6 +145,16 @@ function commands(server, namespace) {
         const time = one.time_ms ? new Date(one.time_ms) : undefined;
         if (one.value !== null) node.setValueFromSource(variant(one.type, one.value), ua.StatusCodes[one.status ?? "Good"], time);
       }),
+    // Readings 1..count, 10 ms apart. Each node's value is the reading's number throughout.
+    burst: ({ names, count, time_ms }) => {
+      for (let n = 1; n <= count; n++) {
+        for (const node of names.map(find)) {
+          const old = node.readValue().value.value;
+          const value = old.length ? doubles(new Float64Array(old.length).fill(n)) : variant("Double", n);
+          node.setValueFromSource(value, ua.StatusCodes.Good, new Date(time_ms + 10 * n));
+        }
+      }
+    },
     adi: (name) => {
       const stream = namespace.addObject({ organizedBy: space.rootFolder.objects, browseName: name, nodeId: `s=${name}` });
       const di = space.getNamespaceIndex("http://opcfoundation.org/UA/DI/");
@@ -151,7 +163,10 @@ function commands(server, namespace) {
     delete: (name) => namespace.deleteNode(find(name)),
     writes: () => writes,
     sessions: () => sessions().length,
+    users: () => sessions().map((session) => session.sessionContext.getUserName()),
     items: () => subscriptions().reduce((sum, one) => sum + one.monitoredItemCount, 0),
+    unacknowledged: () => subscriptions().reduce((sum, one) => sum + one._sent_notification_messages.length, 0),
+    last_sequence: () => subscriptions()[0]._sequence_number_generator.future(),
     // Faults
     sequence: (next) => subscriptions().forEach((one) => one._sequence_number_generator._set(next)),
     forget_sent: () => subscriptions().forEach((one) => one._sent_notification_messages.splice(0)),
@@ -174,7 +189,7 @@ async function main() {
     ...(args.certificate ? { certificateFile: args.certificate, privateKeyFile: args.key } : {}),
     securityPolicies: args.secure ? [Policy.None, Policy.Basic256Sha256, Policy.Aes256_Sha256_RsaPss] : [Policy.None],
     securityModes: args.secure ? [Mode.None, Mode.Sign, Mode.SignAndEncrypt] : [Mode.None],
-    allowAnonymous: !args.login,
+    allowAnonymous: args.anonymous || !args.login,
     userManager: { isValidUser: (user, password) => `${user}:${password}` === args.login },
     defaultSecureTokenLifetime: Number(args["token-lifetime"]),
     maxConnectionsPerEndpoint: 200, // half-open ones linger
@@ -198,7 +213,11 @@ async function main() {
     .createInterface({ input: process.stdin })
     .on("line", (line) => {
       const [name, argument] = JSON.parse(line);
-      console.log(`ANSWER ${JSON.stringify(known[name](argument) ?? null)}`);
+      try {
+        console.log(`ANSWER ${JSON.stringify(known[name](argument) ?? null)}`);
+      } catch (error) {
+        console.log(`FAILED ${JSON.stringify(error.stack)}`);
+      }
     })
     .on("close", () => process.exit(0)); // never outlive whoever started us
   console.log("ANSWER null");

@@ -83,6 +83,8 @@ class NodeServer:
         for line in self._process.stdout:
             if line.startswith("ANSWER "):
                 return json.loads(line.removeprefix("ANSWER "))
+            if line.startswith("FAILED "):
+                raise RuntimeError(json.loads(line.removeprefix("FAILED ")))
             said.append(line)
         raise RuntimeError("node_server.js ended: " + "".join(said))
 

@@ -1,5 +1,6 @@
 """One stream's samples in; each of its readings out once, in order, with the gaps between them."""
 
+import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -32,7 +33,6 @@ from pat_monitor.core.events import Delivery, Gap, Reading
 
 SETTLE_S = 0.5  # how long a reading waits for a value that usually comes with it
 PRESENT_S = 10.0  # a reading is the present for this long, or until the next is due
-MOST_WAITING = 1000  # live readings held back while history is read
 
 OVERFLOWED = Doubt("the server's queue overflowed", True)
 _BACKFILLED = Status.BACKFILLED.value
@@ -77,7 +77,21 @@ class Feed:
     @property
     def busy(self) -> bool:
         """Whether a later `flush` has work to do, even if nothing more arrives."""
-        return bool(self._waiting) or (self._scans is not None and self._scans.waiting)
+        return bool(self._waiting or self._first_tags or (self._scans and self._scans.waiting))
+
+    @property
+    def waiting_since_s(self) -> float:
+        """When the oldest reading that is still held back arrived."""
+        return self._waiting[0][1].now_s if self._waiting else self._scan_since_s if self.busy else math.inf
+
+    @property
+    def joins_nodes(self) -> bool:
+        """Whether a reading needs the values that other nodes had at its time."""
+        return not self.context.axis_only
+
+    @property
+    def wants_history(self) -> bool:
+        return self.hole is not None and not self.hole.closed
 
     def listen(self, role: str) -> None:
         """The next sample of this role is the node's value as we found it."""
@@ -109,6 +123,7 @@ class Feed:
             self._take_changes(samples[first:] if first else samples, moment)
         elif self._scans and role.startswith(TAG):
             if first:
+                self._scan_since_s = moment.now_s
                 self._first_tags[role] = samples[0]
             self._scans.add(role, samples[first:])
 
@@ -148,6 +163,8 @@ class Feed:
 
     def _take_scans(self, scans: Scans, moment: Moment, patient: bool) -> None:
         if self._first_tags:
+            if patient and self._fresh and moment.now_s - self._scan_since_s < SETTLE_S:
+                return  # the other tags' first values may be in the next message
             last = max(self._first_tags.values(), key=lambda sample: sample.source_us)
             stamped_us = self._newest.source_us if self._newest else 0
             if last.source_us >= stamped_us and not all(s.code & BAD for s in self._first_tags.values()):
@@ -168,8 +185,8 @@ class Feed:
         if self._scans:
             self._take_scans(self._scans, moment, patient)
         waiting, context, timeline = self._waiting, self.context, self.timeline
-        if self.hole and not self.hole.closed:
-            if patient and len(waiting) <= MOST_WAITING:
+        if self.wants_history:
+            if patient:
                 return
             self.close()
         plain = context.axis_only and not self._period_s

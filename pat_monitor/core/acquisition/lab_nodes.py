@@ -41,6 +41,8 @@ class _Undecided(Exception):
 class LabEntries:
     """One stream's lab nodes. It is driven like a `Feed`."""
 
+    joins_nodes = True
+
     def __init__(self, stream: str, nodes: LabNodes) -> None:
         self.stream = stream
         self.problem: str | None = None
@@ -92,12 +94,12 @@ class LabEntries:
             elif not unchanged and _raised(sample.value):
                 self._marks.append(_Mark(written_us, written_us))
 
-    def flush(self, out: Delivery, moment: Moment, *, patient: bool = True) -> None:
+    def flush(self, out: Delivery, moment: Moment, *, arrived_before_s: float = math.inf) -> None:
         held: set[str] = set()
         for _ in range(len(self._entries)):
             entry = self._entries.popleft()
             try:
-                if entry.property in held:
+                if entry.property in held or entry.arrived_s >= arrived_before_s:
                     raise _Undecided
                 self._settle(entry, moment.now_s - entry.arrived_s, out)
             except _Undecided:
@@ -143,7 +145,8 @@ class LabEntries:
             before.written_us == at_us or (not used and at_us - before.written_us <= TOGETHER_S * 1e6)
         ):
             return before
-        patience_s = CORRECTION_S if used and not entry.first else TOGETHER_S
+        # A time that was typed in long ago belongs to an earlier entry, even if we missed that one's value.
+        patience_s = CORRECTION_S if (used or _left_over(before, at_us)) and not entry.first else TOGETHER_S
         if after and after.written_us - at_us <= patience_s * 1e6:
             drawn_since = after.sampled_us and at_us < after.sampled_us <= after.written_us + TOGETHER_S * 1e6
             if not drawn_since:
@@ -168,6 +171,12 @@ class LabEntries:
             return draws[0]
         answered = self._answered.pop(entry.property, None)
         return answered if not draws and not entry.first and answered in self._marks else None
+
+
+def _left_over(mark: _Mark | None, at_us: int) -> bool:
+    if mark is None or mark.sampled_us is None:
+        return True
+    return min(at_us - mark.written_us, mark.written_us - mark.sampled_us) > CORRECTION_S * 1e6
 
 
 def _raised(value: Any) -> bool:

@@ -65,3 +65,23 @@ def same_value(one: Any, other: Any) -> bool:
     if isinstance(one, Curve):
         return same_value(one.x, other.x) and same_value(one.y, other.y)
     return bool(one == other or (one != one and other != other))
+
+
+def without_repeats(samples: list[Sample], last: Sample | None) -> list[Sample]:
+    """Leave out what a server only says again, as some do after a reconnection.
+
+    >>> [s.value for s in without_repeats([Sample(1, 0, 5), Sample(2, 0, 5)], last=Sample(1, 0, 5))]
+    [2]
+    """
+    kept = []
+    for sample in samples:
+        if not (
+            last
+            and sample.source_us == last.source_us
+            and (sample.source_us or 0 < sample.server_us == last.server_us)
+            and sample.code == last.code
+            and same_value(sample.value, last.value)
+        ):
+            kept.append(sample)
+        last = sample
+    return kept

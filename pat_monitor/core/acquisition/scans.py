@@ -23,12 +23,13 @@ def _time_us(sample: Sample) -> int:
 
 class Scans:
     def __init__(self, period_s: float | None) -> None:
-        self._least_us = 0.9e6 * period_s if period_s else 0.0
+        self._period_us = 1e6 * (period_s or 0.0)
         self._changes: list[tuple[str, Sample]] = []
         self._seen_us: dict[str, int] = {}
         self._open: _Scan | None = None
         self._roles: set[str] = set()  # those of the last scan
-        self._last_us = 0
+        self._last_us = 0  # the last reading's time
+        self._scan_us = 0  # the last scan's, which a period may have passed over
         self._code = 0
 
     @property
@@ -37,7 +38,7 @@ class Scans:
 
     def begin_at(self, time_us: int, roles: Iterable[str]) -> None:
         """The tags' first values made a reading with this time."""
-        self._last_us, self._roles = time_us, set(roles)
+        self._last_us, self._scan_us, self._roles = time_us, time_us, set(roles)
 
     def add(self, role: str, samples: Iterable[Sample]) -> None:
         for sample in samples:
@@ -68,6 +69,8 @@ class Scans:
     def _end(self, scan: _Scan, ended: list[Sample]) -> None:
         self._open, self._roles = None, scan.roles
         self._code |= scan.code
-        if not 0 < _time_us(scan.last) - self._last_us < self._least_us:
+        time_us = _time_us(scan.last)
+        early_us, self._scan_us = min(self._period_us / 10, abs(time_us - self._scan_us) / 2), time_us
+        if not 0 < time_us - self._last_us < self._period_us - early_us:
             ended.append(Sample(None, self._code, scan.last.source_us, scan.last.server_us))
-            self._last_us, self._code = _time_us(scan.last), 0
+            self._last_us, self._code = time_us, 0

@@ -38,7 +38,7 @@ class Signal:
                 later.pop()
             later.append(sample)
         while len(later) > MOST_SAMPLES:
-            self.current = later.popleft()
+            self.current = later.popleft()._replace(code=_UNKNOWN)  # a reading may be older still
 
     def interrupt(self) -> None:
         """Changes may have been missed, so the newest value no longer holds past its own time."""

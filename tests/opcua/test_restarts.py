@@ -1,0 +1,102 @@
+"""Restarts of the server and of the monitor."""
+
+import asyncio
+
+import pytest
+
+from pat_monitor.chemometrics.status import Status
+from tests.opcua.rig import now_ms, replayed, until
+from tests.support.flaky_proxy import FlakyProxy
+from tests.support.node_server import NodeServer, node, value
+
+
+@pytest.fixture(scope="module")
+def historian():
+    with NodeServer(rate=20, stamp=True, history=2000, max_sessions=3) as running:
+        yield running
+
+
+async def test_the_right_values_return_after_a_restart_and_the_gap_is_on_record(rig):
+    with NodeServer(rate=20, stamp=True) as server:
+        server.stop()
+        async with rig(server, s=replayed()) as link:
+            assert "connection refused" in await until(lambda: link.problem("link"))
+            await asyncio.to_thread(server.start)
+            await link.more(10)
+            await asyncio.to_thread(server.restart, shift_namespace=True, late_nodes=3)
+            await link.more(10)
+    assert min(link.numbers()) >= 0  # the namespace that took our index holds -1
+    (gap,) = link.gaps
+    assert (gap.missing, gap.reason) == (link.missing(), "the server restarted")
+    times = [reading.time_us for reading in link.readings]
+    assert times[times.index(gap.after_us) + 1] == gap.before_us
+    assert "no such node" in link.told("node")[0]
+    assert (link.problem("link"), link.problem("node")) == (None, None)
+
+
+@pytest.mark.parametrize("inputs", [{}, {"counter": node("Stream0.Counter")}, {"period_s": 0.05}], ids=str)
+async def test_our_own_downtime_is_backfilled_from_history(historian, rig, inputs):
+    async with rig(historian, s=replayed(**inputs)) as before:
+        await before.more()
+    await asyncio.sleep(1.5)
+    async with rig(historian, resume={"s": before.readings[-1].time_us}, s=replayed(**inputs)) as after:
+        await after.more()
+    assert (after.numbers()[0], after.missing(), after.gaps) == (before.numbers()[-1] + 1, 0, [])
+    filled = after.counters["history_readings"]
+    assert filled > 25
+    assert {reading.status for reading in after.readings[:filled]} == {Status.BACKFILLED}
+    assert {reading.status for reading in after.readings[filled:]} == {0}
+    assert all(reading.axis[0] == 1000 for reading in after.readings)
+
+
+@pytest.mark.parametrize("spectrum", [True, False])
+async def test_backfilled_readings_have_the_tags_of_their_time(historian, rig, name, spectrum):
+    start, names = now_ms() - 5000, [name("x"), name("a"), name("b")]
+    first = zip(names, ([0.0] * 10, 0, 0), strict=True)
+    historian.set_all(*(value(one, content, time_ms=start, history=500) for one, content in first))
+    historian.ask("burst", {"names": names, "count": 300, "time_ms": start})
+    inputs = {"tags": {tag: node(tag) for tag in names[1:]}, "spectrum": node(names[0]) if spectrum else None}
+    async with rig(historian, resume={"s": start * 1000}, s=inputs) as link:
+        await until(lambda: link.readings and link.readings[-1].time_us == (start + 3000) * 1000)
+    assert ([reading.tags for reading in link.readings], link.gaps) == ([(n, n) for n in range(1, 301)], [])
+
+
+async def test_what_the_history_no_longer_holds_is_a_gap(historian, rig, name):
+    start = now_ms() - 5000
+    historian.set(name("x"), [0.0] * 10, time_ms=start, history=100)
+    historian.ask("burst", {"names": [name("x")], "count": 300, "time_ms": start})
+    async with rig(historian, resume={"s": start * 1000}, s={"spectrum": node(name("x"))}) as link:
+        await until(lambda: 300 in link.numbers())
+    assert link.missing() == 0
+    assert [(gap.after_us, gap.missing) for gap in link.gaps] == [(start * 1000, link.numbers()[0] - 1)]
+
+
+async def test_without_history_our_downtime_is_a_gap(server, rig):
+    async with rig(server, s=replayed()) as before:
+        await before.more()
+    await asyncio.sleep(0.5)
+    async with rig(server, resume={"s": before.readings[-1].time_us}, s=replayed()) as after:
+        await after.more()
+    assert [(gap.after_us, gap.before_us, gap.reason) for gap in after.gaps] == [
+        (before.readings[-1].time_us, after.readings[0].time_us, "the monitor was not running")
+    ]
+
+
+async def test_a_reading_that_is_stored_does_not_come_again(server, rig, name):
+    start = now_ms()
+    server.set(name("x"), [1.0, 0.0], time_ms=start)
+    async with rig(server, resume={"s": start * 1000}, s={"spectrum": node(name("x"))}) as link:
+        await link.connected()
+        server.set(name("x"), [2.0, 0.0])
+        await link.count(1)
+    assert (link.numbers(), link.gaps) == ([2], [])
+
+
+async def test_sessions_left_by_a_killed_monitor_don_t_lock_the_next_out(historian, rig):
+    async with FlakyProxy(historian.port) as proxy:
+        for _ in range(5):
+            proxy.set_fault(None)
+            async with rig(proxy, s=replayed()) as link:
+                await link.count(1)
+                proxy.set_fault("drop")
+            assert historian.ask("sessions") == 1
