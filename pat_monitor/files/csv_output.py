@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.status import status_text
+from pat_monitor.files.table import Table
 
 # Numbers (a 2-D array fills several columns), `time_column(...)`, or text.
 Column = NDArray[Any] | Sequence[str]
@@ -43,7 +44,7 @@ class CsvWriter:
             self._started = True
         if len(columns[0][1]):
             rows = zip(*(_cells(column) for _, column in columns), strict=True)
-            self._file.write(b"\n".join(map(b",".join, rows)) + b"\n")
+            self._file.write(b"\n".join(b",".join(row) or b'""' for row in rows) + b"\n")
 
 
 @contextmanager
@@ -120,3 +121,35 @@ def result_columns(
         columns.append((name, np.full(len(status), np.nan if values is None else values, np.float64)))
     columns.append(("status", [status_text(bits) for bits in status.tolist()]))
     return [*columns, *(extra or {}).items()]
+
+
+def axis_names(axis: Floats) -> list[str]:
+    return [np.format_float_positional(value, trim="-") for value in axis]
+
+
+def table_columns(table: Table) -> Iterator[Columns]:
+    """Lay out a table in blocks. A column with a cell such as `<0.05` stays as it was written."""
+    columns: list[tuple[str | Sequence[str], Column]] = []
+    if table.times_us is not None:
+        columns.append(("timestamp", time_column(table.times_us)))
+    if table.ids is not None:
+        columns.append(("sample_id", table.ids))
+    for name in table.cells:
+        if name not in (*table.time_names, table.id_name):
+            numbers, cells = table.columns.get(name), table.written(name)
+            if numbers is not None and np.isfinite(numbers).sum() < len(cells) - cells.count(""):
+                cells = tuple(
+                    repr(n) if np.isfinite(n) else c for n, c in zip(numbers.tolist(), cells, strict=True)
+                )
+                numbers = None
+            unit = table.units.get(name)
+            columns.append(
+                (
+                    f"{name} [{unit}]" if unit and unit not in name else name,
+                    cells if numbers is None else numbers,
+                )
+            )
+    if table.axis is not None and table.spectra is not None:
+        columns.append((axis_names(table.axis), table.spectra))
+    for start in range(0, max(len(table), 1), 500) if columns else ():
+        yield [(name, column[start : start + 500]) for name, column in columns]

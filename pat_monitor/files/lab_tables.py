@@ -1,14 +1,35 @@
 """Lab exports, as lab values."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from pat_monitor.core.events import LabValue
 from pat_monitor.errors import InputError
+from pat_monitor.files import names
+from pat_monitor.files.long_form import long_form, role_cells, withdrawn_rows
+from pat_monitor.files.numerals import UnclearNumber, is_number
 from pat_monitor.files.read_options import DEFAULTS, ReadOptions
+from pat_monitor.files.table import Table
 from pat_monitor.files.tables import read_table
-from pat_monitor.files.times import parse_time
+from pat_monitor.files.time_columns import joined_times, time_columns
+from pat_monitor.files.times import Times, UnclearTime, read_times
+
+_WITH_UNIT = re.compile(r"([+-]?[\d.,]+)(?:\s*(%\S*)|\s+([^\W\d]+/\S+|pp[mb]|[mk]?g))")
+_NOT_YET = {"", "-", "pending", "nan", "na", "n/a", "null"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Results:
+    """One property's cells, and the rows that they are on."""
+
+    name: str
+    column: str
+    rows: Sequence[int]
+    cells: Sequence[str]
+    units: Sequence[str]
 
 
 def read_lab(
@@ -18,22 +39,144 @@ def read_lab(
     stream: str,
     properties: Sequence[str],
     sample_point: str | None = None,
+    need_time_of_day: bool = False,
 ) -> list[LabValue]:
-    table = read_table(path, options)
-    if table.times_us is None:
-        raise InputError(f"{path} has no timestamp column.")
-    reported = table.text.get("reported")
-    return [
-        LabValue(
-            stream=stream,
-            property=name,
-            sampled_us=int(table.times_us[row]),
-            value=value,
-            reported_us=parse_time(reported[row], options) if reported else None,
-            source=Path(path).name,
-        )
-        for name in properties
-        if table.find(name)
-        for row, value in enumerate(table.column(name).tolist())
-        if not math.isnan(value)
+    """Read the results for `properties`, from a column each or from a row each."""
+    table = read_table(path, options, widen=False)
+    own = _own_rows(table, stream, sample_point)
+    withdrawn = withdrawn_rows(table)
+    results = list(_results(table, properties))
+    given = [
+        [
+            (n, row)
+            for n, row in enumerate(one.rows)
+            if own[row] and (withdrawn[row] or one.cells[n].lower() not in _NOT_YET)
+        ]
+        for one in results
     ]
+    rows = sorted({row for pairs in given for _, row in pairs})
+    if not rows:
+        return []
+    sampled, reported = _times(table, rows, options, repeats=not any(map(table.find, properties)))
+    if need_time_of_day and not sampled.of_day:
+        raise InputError(
+            f"{path} has dates but no times of day. Export the time at which each sample was drawn."
+        )
+    sampled_us, twice = dict(zip(rows, sampled.us, strict=True)), {rows[n] for n in sampled.twice}
+    values = []
+    for one, pairs in zip(results, given, strict=True):
+        numbers, units = _numbers(table, one)
+        for n, row in pairs:
+            number, text = (numbers[n], "") if math.isfinite(numbers[n]) else (None, one.cells[n])
+            if row in twice:
+                number, text = None, f"{one.cells[n]}, at a time that came twice as the clocks went back"
+            values.append(
+                LabValue(
+                    stream=stream,
+                    property=one.name,
+                    sampled_us=sampled_us[row],
+                    value=number,
+                    text=text,
+                    unit=units[n] or None,
+                    reported_us=reported.get(row),
+                    withdrawn=withdrawn[row],
+                    sample_id=table.ids[row] if table.ids else "",
+                    source=Path(path).name,
+                )
+            )
+    return _without_replaced(values)
+
+
+def _without_replaced(values: list[LabValue]) -> list[LabValue]:
+    """A cancelled result that is listed beside its repeat must not withdraw the repeat."""
+    valid = {(v.property, v.sampled_us, v.reported_us) for v in values if not v.withdrawn}
+    return [v for v in values if not v.withdrawn or (v.property, v.sampled_us, v.reported_us) not in valid]
+
+
+def _own_rows(table: Table, stream: str, sample_point: str | None) -> list[bool]:
+    points = [point.casefold() for point in role_cells(table, names.SAMPLE_POINTS)]
+    distinct = sorted(set(points) - {""})
+    if sample_point is not None and len(table) and not distinct:
+        raise InputError(
+            f"{table.source} has no column of sample points. Name it sample_point, or state none."
+        )
+    if sample_point is None and len(distinct) > 1 and stream.casefold() not in distinct:
+        raise InputError(
+            f"{table.source} has results from several sample points: {', '.join(distinct[:10])}. "
+            "Choose one with --sample-point (sample_point in a configuration)."
+        )
+    if sample_point is None and len(distinct) < 2:
+        return [True] * len(table)
+    return [point == (sample_point or stream).strip().casefold() for point in points]
+
+
+def _results(table: Table, properties: Sequence[str]) -> Iterator[_Results]:
+    if wide := {name: found for name in properties if (found := table.find(name))}:
+        order = list(table.cells)
+        for name, found in wide.items():
+            unit_names = [f"{names.plain_name(found)}{unit}" for unit in names.UNITS]
+            beside = [
+                n for n in order[order.index(found) + 1 :][:1] if n.split(" #")[0].lower() in names.UNITS
+            ]
+            stated = names.with_role(order, unit_names) or beside
+            cells = table.text[stated[0]] if stated and stated[0] in table.text else [""] * len(table)
+            units = [unit or table.units.get(found, "") for unit in cells]
+            yield _Results(
+                name=name, column=found, rows=range(len(table)), cells=table.labels(found), units=units
+            )
+    elif long := long_form(table, properties):
+        tests = set(long.tests)
+        for name in properties:
+            mine = {test for test in tests if names.find_name(name, [test], table.source)}
+            rows = [row for row, test in enumerate(long.tests) if test in mine]
+            yield _Results(
+                name=name,
+                column=long.result_name,
+                rows=rows,
+                cells=[long.results[row] for row in rows],
+                units=[long.units[row] or names.split_unit(long.tests[row])[1] or "" for row in rows],
+            )
+    elif properties:
+        raise InputError(
+            f"{table.source} has no column {' or '.join(properties)}, and no columns test and result. "
+            f"Its columns are: {', '.join(list(table.cells)[:30]) or 'none'}."
+        )
+
+
+def _numbers(table: Table, results: _Results) -> tuple[list[float], list[str]]:
+    cells, units = list(results.cells), list(results.units)
+    for n, cell in enumerate(cells):
+        if (match := _WITH_UNIT.fullmatch(cell)) and is_number(match[1]):
+            cells[n], units[n] = match[1], match[2] or match[3]
+    try:
+        return table.numerals.read(cells, lenient=True).tolist(), units
+    except UnclearNumber as error:
+        raise InputError(f"{table.where(results.rows[error.index], results.column)}: {error}") from None
+
+
+def _times(
+    table: Table, rows: list[int], options: ReadOptions, *, repeats: bool
+) -> tuple[Times, dict[int, int]]:
+    """Return when the samples on `rows` were drawn, and, by row, when they were reported."""
+    others = {name: [cell for cell in table.written(name) if cell][:20] for name in table.cells}
+    drawn_names = table.time_names or time_columns(others, names.TIMES, or_any=True)
+    if not drawn_names:
+        raise InputError(
+            f"{table.source} has no column with the date and time at which each sample was drawn. "
+            "Name it timestamp, or state it with --time-column."
+        )
+    drawn = joined_times(*map(table.labels, drawn_names))
+    told_names = time_columns({n: c for n, c in others.items() if n not in drawn_names}, names.REPORT_TIMES)
+    told = joined_times(*map(table.labels, told_names)) if told_names else [""] * len(table)
+    told_rows = [row for row in rows if told[row].lower() not in _NOT_YET]
+
+    def read(column: list[str], own: list[int], repeats: bool) -> Times:
+        try:
+            return read_times([column[row] for row in own], options, beside=[*drawn, *told], repeats=repeats)
+        except UnclearTime as error:
+            raise InputError(f"{table.where(own[error.index])}: {error}") from None
+
+    sampled, reported = read(drawn, rows, repeats), read(told, told_rows, True)
+    # A result that has only its day was known by the end of it.
+    late_us = 0 if reported.of_day or not sampled.of_day else 86_399_000_000
+    return sampled, {row: time_us + late_us for row, time_us in zip(told_rows, reported.us, strict=True)}

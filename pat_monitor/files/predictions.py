@@ -8,8 +8,9 @@ from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.scorer import Scorer
 from pat_monitor.chemometrics.status import OUTLIER, Status
+from pat_monitor.files.binding import bind_table, tag_values
 from pat_monitor.files.csv_output import Columns, PropertyColumns, result_columns
-from pat_monitor.files.tables import Table, bind_table, tag_values
+from pat_monitor.files.table import Table
 
 _BLAMED = OUTLIER | int(Status.RESIDUAL_WARNING | Status.LEVERAGE_WARNING | Status.NEIGHBOUR_WARNING)
 
@@ -18,10 +19,11 @@ def predicted_columns(
     calibration: Calibration, blocks: Iterable[Table], *, resample: bool = False
 ) -> Iterator[Columns]:
     """Score the blocks of one table."""
-    scorer = None
+    scorer, axis = None, None
     limits = {name: limit.alarm for name, limit in calibration.limits.items()}
     for table in blocks:
-        scorer = scorer or bind_table(calibration, table, resample=resample)[0]
+        if scorer is None or not np.array_equal(axis, table.axis):
+            scorer, axis = bind_table(calibration, table, resample=resample)[0], table.axis
         tags = tag_values(calibration, table)
         scores = scorer.score(table.spectra, tags)
         causes = [""] * len(table)

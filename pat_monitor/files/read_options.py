@@ -8,6 +8,7 @@ from typing import Literal
 class ReadOptions:
     time_zone: str | None = None  # of times that state none; None: UTC
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    repeated_hour: Literal["first", "second"] | None = None  # when the clocks go back
     decimal: Literal[".", ","] | None = None
     sheet: str | None = None  # of a workbook
     encoding: str | None = None

@@ -1,93 +1,208 @@
-"""The one reader of tables: a sample a row, with the spectrum under numeric headers."""
+"""The one reader of tables, whether text, workbooks, instrument files or folders of them."""
 
-import csv
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 
-from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.arrays import Ints
 from pat_monitor.errors import InputError
+from pat_monitor.files import instruments, limits, names
+from pat_monitor.files.binding import bind_table
+from pat_monitor.files.delimited import text_sheet
+from pat_monitor.files.header import find_header
+from pat_monitor.files.joining import join_blocks, on_axis_of
+from pat_monitor.files.long_form import widened
+from pat_monitor.files.numerals import is_number
 from pat_monitor.files.read_options import DEFAULTS, ReadOptions
-from pat_monitor.files.times import parse_time
+from pat_monitor.files.sheet import Sheet
+from pat_monitor.files.sheet_tables import sheet_blocks
+from pat_monitor.files.table import JOINER, Table
+from pat_monitor.files.time_columns import joined_times
+from pat_monitor.files.times import UnclearTime, certain, is_time, needs_context, read_times, zone_of
 
 __all__ = ["ReadOptions", "Table", "bind_table", "read_table", "stream_table"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Table:
-    source: str
-    lines: Ints  # where each row is in its file
-    axis: Floats | None = None
-    spectra: Floats | None = None  # (rows, points); NaN for an empty cell
-    columns: Mapping[str, Floats] = field(default_factory=dict)  # numeric, other than time and id
-    text: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    ids: tuple[str, ...] | None = None
-    times_us: Ints | None = None
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def find(self, name: str) -> str | None:
-        """Return the table's own spelling of a column's name, if it has that column."""
-        names = [*self.columns, *self.text]
-        return name if name in names else next((n for n in names if n.casefold() == name.casefold()), None)
-
-    def column(self, name: str) -> Floats:
-        """Return a column's numbers, with NaN where a cell is empty. Stray text is an error."""
-        if (found := self.find(name)) not in self.columns or found is None:
-            raise InputError(f"{self.source} has no column of numbers named {name!r}.")
-        return self.columns[found]
-
-    def labels(self, name: str) -> tuple[str, ...]:
-        """Return any column as text, such as the groups of a cross-validation."""
-        return self.text.get(self.find(name) or "") or tuple(map(str, self.column(name).tolist()))
+TABLE_SUFFIXES = frozenset(
+    {
+        ".csv",
+        ".tsv",
+        ".txt",
+        ".tab",
+        ".dat",
+        ".dpt",
+        ".prn",
+        ".asc",
+        ".xlsx",
+        ".xlsm",
+        ".xlsb",
+        ".xls",
+        ".ods",
+    }
+)
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_table(path: Path | str, options: ReadOptions = DEFAULTS) -> Table:
-    with Path(path).open(newline="", encoding="utf-8-sig") as file:
-        header, *rows = csv.reader(file)
-    axis, spectra, columns, text, ids, times = [], [], {}, {}, None, None
-    for name, cells in zip(header, zip(*rows, strict=True), strict=True):
-        if name.lower() == "timestamp":
-            times = np.array([parse_time(cell, options) for cell in cells])
-        elif name.lower() in ("id", "sample", "sample_id"):
-            ids = cells
-        else:
-            try:
-                values = np.array([float(cell or "nan") for cell in cells])
-            except ValueError:
-                text[name] = cells
-                continue
-            try:
-                axis.append(float(name))
-                spectra.append(values)
-            except ValueError:
-                columns[name] = values
-    return Table(
-        source=str(path),
-        lines=np.arange(len(rows)) + 2,
-        axis=np.array(axis) if axis else None,
-        spectra=np.column_stack(spectra) if axis else None,
-        columns=columns,
-        text=text,
-        ids=ids,
-        times_us=times,
-    )
+def read_table(path: Path | str, options: ReadOptions = DEFAULTS, *, widen: bool = True) -> Table:
+    """Read a file or a folder whole. With `widen`, results in long form get a column for each test."""
+    if Path(path).is_dir():
+        return join_blocks(_folder_blocks(Path(path), options, one_axis=True), str(path))
+    with opened(path) as file:
+        limits.require_within(path, os.fstat(file.fileno()).st_size, limits.TEXT_BYTES_AT_ONCE, "bytes")
+        if instrument := instruments.read_instrument(file, Path(path), options):
+            return instrument
+        table = join_blocks(_blocks(file, str(path), options), str(path))
+    table = widened(table) if widen else table
+    return replace(table, read_times=partial(_own_times, options=options)) if table.time_names else table
 
 
 def stream_table(path: Path | str, options: ReadOptions = DEFAULTS) -> Iterator[Table]:
-    yield read_table(path, options)
+    """Read a file or a folder in blocks of rows, at least one. In a folder, each block may have another axis."""
+    if Path(path).is_dir():
+        yield from _folder_blocks(Path(path), options, one_axis=False)
+        return
+    with opened(path) as file:
+        if instrument := instruments.read_instrument(file, Path(path), options):
+            yield instrument
+            return
+
+        @cache
+        def all_times() -> Ints:
+            with opened(f"/dev/fd/{file.fileno()}" if not Path(path).is_file() else path) as again:
+                blocks = _blocks(again, str(path), options, spectra=False)
+                narrow = (replace(b, ids=None, cells={n: b.cells[n] for n in b.time_names}) for b in blocks)
+                return _own_times(join_blocks(narrow, str(path)), options)
+
+        def times_from(start: int, block: Table) -> Ints:
+            if needs_context(_time_cells(block), options):
+                return all_times()[start : start + len(block)]
+            return _own_times(block, options)
+
+        start = 0
+        for block in _blocks(file, str(path), options):
+            yield replace(block, read_times=partial(times_from, start)) if block.time_names else block
+            start += len(block)
 
 
-def tag_values(calibration: Any, table: Table) -> Floats | None:
-    return np.column_stack([table.column(name) for name in calibration.tags]) if calibration.tags else None
+@contextmanager
+def opened(path: Path | str) -> Iterator[IO[bytes]]:
+    """Open a file so that it can be read twice, even if it is a pipe."""
+    try:
+        with ExitStack() as stack:
+            file: IO[bytes] = stack.enter_context(Path(path).open("rb"))
+            if not file.seekable():
+                shutil.copyfileobj(file, file := stack.enter_context(TemporaryFile()))
+                file.seek(0)
+            yield file
+    except OSError as error:
+        raise InputError(
+            f"{path} can't be read: {error.strerror}. Check its name and permissions."
+        ) from error
 
 
-def bind_table(calibration: Any, table: Table, *, resample: bool = False) -> tuple[Any, Floats | None]:
-    """Return the scorer for a table's spectra, and the tags to score them with."""
-    points = None if table.axis is None else len(table.axis)
-    scorer = calibration.bind(axis=table.axis, points=points, tags=calibration.tags, resample=resample)
-    return scorer, tag_values(calibration, table)
+def open_sheet(file: IO[bytes], source: str, options: ReadOptions) -> Sheet:
+    """Return a text file's rows, or those of the one sheet of a workbook that has a table."""
+    is_workbook = file.read(4) in _WORKBOOKS
+    file.seek(0)
+    if not is_workbook:
+        return text_sheet(file, source, options)
+    from pat_monitor.files.workbooks import workbook_sheets
+
+    limits.require_within(source, os.fstat(file.fileno()).st_size, limits.BINARY_BYTES, "bytes")
+    sheets = {name: sheet for name, sheet in workbook_sheets(file, source, options) if sheet.head}
+    if not sheets:
+        raise InputError(f"{source} is empty. Export it again.")
+    tables = {name: sheet for name, sheet in sheets.items() if _has_table(sheet)}
+    if len(tables) > 1:
+        raise InputError(f"{source} has a table on each of {', '.join(tables)}. Choose one with --sheet.")
+    return next(iter((tables or sheets).values()))
+
+
+def _has_table(sheet: Sheet) -> bool:
+    """A sheet of notes has no column that is mostly numbers."""
+    below = find_header(sheet).below
+    return any(2 * sum(map(is_number, column)) > len(below) for column in zip(*below, strict=True))
+
+
+def _blocks(file: IO[bytes], source: str, options: ReadOptions, *, spectra: bool = True) -> Iterator[Table]:
+    zone_of(options)  # a misspelt zone is reported even if no time needs it
+    return sheet_blocks(open_sheet(file, source, options), options, spectra=spectra)
+
+
+def _time_cells(table: Table) -> list[str]:
+    return joined_times(*map(table.labels, table.time_names))
+
+
+def has_time_of_day(table: Table) -> bool:
+    return any(":" in cell or not is_time(cell) for cell in _time_cells(table))
+
+
+def _own_times(table: Table, options: ReadOptions) -> Ints:
+    cells = _time_cells(table)
+    try:
+        return np.array(certain(read_times(cells, options), cells), np.int64)
+    except UnclearTime as error:
+        raise InputError(f"{table.where(error.index)}: {error}") from None
+
+
+def is_data_name(name: str) -> bool:
+    """Whether a file in a folder may hold data, rather than be a draft, a lock file, a log or a report."""
+    suffix = os.path.splitext(name)[1].lower()  # noqa: PTH122 (a Path for each of 100,000 names is slow)
+    return name[0] not in ".~" and (suffix in TABLE_SUFFIXES or instruments.is_instrument_suffix(suffix))
+
+
+def _folder_blocks(folder: Path, options: ReadOptions, *, one_axis: bool) -> Iterator[Table]:
+    """Yield each file as a block. The blocks have times only if all do."""
+    paths = _folder_files(folder)
+    tables = (_in_folder(path, options) for path in paths)
+    first = next(tables)
+    timed = first.times_us is not None
+    if timed and not one_axis:  # the columns are fixed before the last file is reached
+        timed = all(_in_folder(path, options).times_us is not None for path in paths[1:])
+    yield first if timed else replace(first, read_times=None)
+    for table in tables:
+        if first.quantity and table.quantity not in ("", first.quantity):
+            raise InputError(
+                f"{table.source} holds {table.quantity}, but {first.source} holds {first.quantity}. "
+                "Keep one kind of spectrum in a folder."
+            )
+        table = on_axis_of(first, table) if one_axis else table
+        yield table if timed else replace(table, read_times=None)
+
+
+def _in_folder(path: Path, options: ReadOptions) -> Table:
+    table = read_table(path, options)
+    if table.spectra is None:
+        raise InputError(f"{path} holds no spectra. Keep other tables out of the folder of spectra.")
+    ids = table.ids or tuple(instruments.numbered_ids(names.tidy_id(path.stem), len(table)))
+    cells = {**table.cells, "file": JOINER.join([path.name.replace(JOINER, " ")] * len(table))}
+    return replace(table, ids=ids, cells=cells, reserved=table.reserved | {"file"})
+
+
+def _folder_files(folder: Path) -> list[Path]:
+    try:
+        found = [entry.name for entry in os.scandir(folder) if is_data_name(entry.name) and entry.is_file()]
+    except OSError as error:
+        raise InputError(f"{folder} can't be read: {error.strerror}. Check its permissions.") from error
+    limits.require_within(folder, len(found), limits.FILES_IN_FOLDER, "files")
+    # Beside instrument files, a table holds references or notes.
+    found = [name for name in found if Path(name).suffix.lower() not in TABLE_SUFFIXES] or found
+    if not found:
+        raise InputError(
+            f"{folder} has no JCAMP-DX, SPC, OPUS, CSV or Excel files. Folders inside it are not read."
+        )
+    return [folder / name for name in sorted(found, key=_natural)]
+
+
+def _natural(name: str) -> tuple[str, str]:
+    """Sort s2 before s10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name

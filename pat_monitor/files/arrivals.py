@@ -1,0 +1,110 @@
+"""Noticing which files in a folder are new or changed, and no longer being written."""
+
+import os
+import re
+import stat
+from collections import deque
+from collections.abc import Iterator, Mapping
+from fnmatch import translate
+from pathlib import Path
+from typing import NamedTuple
+
+from pat_monitor.files import limits
+from pat_monitor.files.tables import is_data_name
+
+STILL_S = 2.0  # a file is read once it has not changed for this long
+_LIST_EVERY_S = 60.0  # on some shares, a folder's own time doesn't move when a file is added
+_RECENT = 100  # the files that changed last are looked at in every poll
+_SWEEP = 500  # and so many of the others, in turn
+
+
+class Stamp(NamedTuple):
+    size: int
+    mtime_ns: int
+
+
+class Arrivals:
+    """A poll of a quiet folder costs the same for any number of files."""
+
+    def __init__(self, folder: Path, pattern: str, done: Mapping[str, Stamp]) -> None:
+        self._folder, self._names_ending = folder, bool(re.search(r"\.[^*]+$", pattern))
+        self._matches = re.compile(translate(pattern), re.IGNORECASE).match
+        self._done = dict(done)
+        self._listed: set[str] = set()
+        self._waiting: dict[str, tuple[Stamp, float]] = {}  # with when each was first seen like that
+        self._recent = deque(sorted(done, key=lambda name: done[name].mtime_ns)[-_RECENT:], _RECENT)
+        self._sweep: list[str] = []
+        self._folder_stamp: tuple[int, int] | None = None
+        self._list_until_s = self._list_again_s = 0.0
+
+    def look(self, now_s: float) -> list[str]:
+        """Look for changes, and return the names that are gone. Raises OSError if the folder can't be read."""
+        status = self._folder.stat()
+        if (stamp := (status.st_ino, status.st_mtime_ns)) != self._folder_stamp:
+            # File times are coarse, so a file that follows at once may leave the folder's as it is.
+            self._folder_stamp, self._list_until_s = stamp, now_s + STILL_S
+            self._list_again_s = now_s
+        gone = []
+        if now_s >= self._list_again_s:
+            gone = self._list(now_s)
+            self._list_again_s = self._list_until_s if now_s < self._list_until_s else now_s + _LIST_EVERY_S
+        self._sweep = self._sweep or list(self._done)
+        turn, self._sweep[-_SWEEP:] = self._sweep[-_SWEEP:], []
+        for name in {*self._recent, *turn} - self._waiting.keys():
+            self._check(name, now_s)
+        return gone
+
+    def _list(self, now_s: float) -> list[str]:
+        listed = set(os.listdir(self._folder))  # noqa: PTH208 (a Path for each of 100,000 names is slow)
+        limits.require_within(self._folder, len(listed), limits.FILES_IN_FOLDER, "files")
+        new, self._listed = listed - self._listed, listed
+        for name in new:
+            # A pattern that names the ending lets files with any ending through.
+            wanted = name[0] not in ".~" if self._names_ending else is_data_name(name)
+            if wanted and self._matches(name) and name not in self._done:
+                self._check(name, now_s)
+        # A share that isn't mounted looks empty, and must not be read all over again when it is back.
+        gone = list(self._done.keys() - listed) if listed else []
+        for name in gone:
+            del self._done[name]
+        return gone
+
+    def _check(self, name: str, now_s: float) -> bool:
+        """Return whether a file is as it was when last seen waiting."""
+        try:
+            status = os.stat(f"{self._folder}/{name}")  # noqa: PTH116
+        except OSError:
+            self._listed.discard(name)  # so that the next listing tries it again
+            self._waiting.pop(name, None)
+            return False
+        stamp = Stamp(status.st_size, status.st_mtime_ns)
+        if not stat.S_ISREG(status.st_mode) or stamp == self._done.get(name):
+            self._waiting.pop(name, None)
+        elif name in self._waiting and self._waiting[name][0] == stamp:
+            return True
+        else:
+            self._waiting[name] = stamp, now_s
+        return False
+
+    def settled(self, now_s: float, fresh_ns: int) -> Iterator[tuple[str, Stamp, float]]:
+        """Yield files with how long each has been still: oldest first, but those from `fresh_ns` on before any."""
+        waiting = sorted((s.mtime_ns < fresh_ns, s.mtime_ns, name) for name, (s, _) in self._waiting.items())
+        for _, _, name in waiting:
+            stamp, since_s = self._waiting[name]
+            if now_s - since_s >= STILL_S and self._check(name, now_s):
+                yield name, stamp, now_s - since_s
+
+    def finish(self, name: str, now_s: float) -> bool:
+        """Note that a file was read. Return False if it changed meanwhile: it then has to settle again."""
+        if not self._check(name, now_s):
+            return False
+        self._done[name] = self._waiting.pop(name)[0]
+        self._recent.append(name)
+        return True
+
+    def retry(self, name: str, now_s: float) -> None:
+        self._done[name] = Stamp(-1, -1)
+        self._check(name, now_s)
+
+    def is_listed(self, name: str) -> bool:
+        return name in self._listed

@@ -1,0 +1,157 @@
+"""Finding a table's header under titles and export details, and the rows of data under it."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pat_monitor.errors import InputError
+from pat_monitor.files import limits, names
+from pat_monitor.files.numerals import is_absent, is_number
+from pat_monitor.files.sheet import Row, Sheet, split_cells
+from pat_monitor.files.times import is_clock, is_time
+
+log = logging.getLogger(__name__)
+
+_SUMMARY = re.compile(
+    r"(grand |sub)?totals?|sum(me)?|average|avg|mean|median|min(imum)?|max(imum)?|count|sd|std\.? ?(dev)?\.?|mittelwert",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    line: int
+    cells: list[str]
+    units: list[str]  # from a row under the names, if there is one
+    last_line: int  # of the names and their units
+    below: list[list[str]]  # the first rows of data, as wide as `cells`
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or is_time(cell) or is_clock(cell) or is_absent(cell)
+
+
+def _span(cells: list[str]) -> int:
+    return next((len(cells) - n for n, cell in enumerate(reversed(cells)) if cell), 0)
+
+
+def find_header(sheet: Sheet) -> Header:
+    head = [(line, cells) for line, cells in sheet.head if not cells[0].startswith("```")]
+    if not head:
+        raise InputError(f"{sheet.source} is empty. Export it again.")
+    limits.require_within(sheet.source, max(len(cells) for _, cells in head), limits.COLUMNS, "columns")
+    rows = [cells for _, cells in head]
+    valued = _valued_columns(rows)
+    at = _header_row(rows, valued)
+    line, cells = head[at]
+    cells = [" ".join(cell.split()) for cell in cells]
+    cells[0] = cells[0].removeprefix("# ")  # as numpy writes a header
+    below, units, last_line = rows[at + 1 :], [], line
+    if len(below) > 1 and _is_units(below[0], valued):
+        units, below, last_line = [cell.strip("()[]") for cell in below[0]], below[1:], head[at + 1][0]
+    if _lacks_first_name(cells, below):
+        cells = ["", *cells]
+    below = [(row + [""] * len(cells))[: len(cells)] for row in below]
+    return Header(line=line, cells=cells, units=units, last_line=last_line, below=below)
+
+
+def _valued_columns(rows: list[list[str]]) -> list[int]:
+    """Return some of the columns in which the rows of data hold numbers or times."""
+    widest = max(map(_span, rows))
+    last = [row for row in rows[-12:] if 2 * _span(row) > widest] or rows[-12:]
+    last = last[len(last) // 2 :]
+    width = max(map(len, last))
+    columns = sorted({*range(min(width, 30)), *range(0, width, 1 + width // 30)})
+    return [c for c in columns if 2 * sum(c < len(row) and is_value(row[c]) for row in last) >= len(last)]
+
+
+def _header_row(rows: list[list[str]], valued: list[int]) -> int:
+    def picked(row: list[str]) -> list[str]:
+        return [row[c] for c in valued if c < len(row) and row[c]]
+
+    fullest = max(len(row) - row.count("") for row in rows)
+    # The first column may have no name. Titles and export details leave more out.
+    wide = [
+        n
+        for n, row in enumerate(rows)
+        if len(row) - row.count("") >= max(min(2, fullest - (not row[0])), fullest / 2)
+        and len(picked(row)) >= 0.9 * len(valued) - (fullest > 2 or not row[0])
+    ]
+    wide = [n for n in wide if not _is_remark(rows[n])] or wide or [0]
+    worded, data = [], 0
+    for n in wide:
+        values = [is_value(cell) for cell in picked(rows[n])]
+        data = data + 1 if values and all(values) else 0
+        if data == 2 or (not valued and worded):
+            break
+        if not any(values) and not (worded and _is_units(rows[n], valued)):
+            worded.append(n)
+        elif worded and fullest > 2:
+            break
+
+    def merit(n: int) -> tuple[bool, int]:
+        return bool(names.with_role(rows[n][:30], (*names.IDS, *names.TIMES))), n
+
+    if fullest > 2 and worded and worded[0] != wide[0] and sum(map(is_number, rows[wide[0]][:100])) > 1:
+        return wide[0]  # an axis, above a row of words
+    return max(worded, key=merit, default=wide[0])
+
+
+def _is_remark(row: list[str]) -> bool:
+    return row[0].endswith(":") or bool(re.match(r"#.*[:=]", row[0]))
+
+
+def _is_units(row: list[str], valued: list[int]) -> bool:
+    cells = [row[c] for c in valued if c < len(row) and row[c].strip("-")]
+    unit = r"[(\[].*[)\]]|.*[/%°].*|[mµk]?[gLmMWVA]|ppm|ppb|nm|cm-1|bar\w?|[kM]?Pa.*|K|C|rpm|cP|h|s|min|a\.?u\.?|AU"
+    return not any(map(is_value, cells)) and 2 * sum(bool(re.fullmatch(unit, c)) for c in cells) >= max(
+        len(cells), 1
+    )
+
+
+def _lacks_first_name(cells: list[str], below: list[list[str]]) -> bool:
+    """R writes row names with no header above them."""
+    if not below or any(len(row) != len(cells) + 1 for row in below) or not any(row[-1] for row in below):
+        return False
+    firsts = [row[0] for row in below]
+    counted = firsts == [str(n + 1) for n in range(len(below))]
+    return counted or (bool(names.axis_number(cells[0])) and not any(map(is_value, firsts)))
+
+
+def data_rows(sheet: Sheet, header: Header) -> Iterator[Row]:
+    """Yield the rows under the header, less empty ones, repeats of the header, and totals and notes at the end."""
+    separator, width = sheet.separator, _span(header.cells)
+    blank, closing, any_yet = f"{separator} \t\n", [], False
+    for line, row in sheet.rows:
+        if line <= header.last_line:
+            continue
+        if isinstance(row, str):
+            first = row[:100].lstrip(blank).partition(separator)[0].strip()
+            alone = separator not in row
+        else:
+            first, alone = next(filter(None, map(str.strip, row)), ""), len(row) < 2
+        if not first and not any(split_cells(row, separator)):
+            continue
+        if first.lstrip("\ufeff") == header.cells[0] and split_cells(row, separator)[1:] == header.cells[1:]:
+            if width > 1 or not is_number(first):
+                continue
+        if not first[:1].isdigit():
+            if first.startswith("```") or (alone and first.startswith("#") and not is_absent(first)):
+                continue
+            note = alone and width > 1 and (is_whole(row) or " " in first)
+            if any_yet and (note or _SUMMARY.fullmatch(first.removesuffix(":"))):
+                closing.append((line, row))
+                continue
+        yield from closing
+        yield line, row
+        closing, any_yet = [], True
+    for line, _ in closing:
+        log.warning(
+            "%s, %s %d: left out, as a total or a note under the table.", sheet.source, sheet.place, line
+        )
+
+
+def is_whole(row: str | list[str]) -> bool:
+    """Whether a row of text has its line end."""
+    return (row if isinstance(row, str) else row[-1]).endswith("\n")

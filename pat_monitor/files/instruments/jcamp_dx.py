@@ -1,0 +1,159 @@
+"""JCAMP-DX (McDonald and Wilks, Applied Spectroscopy 42, 1988).
+
+The `jcamp` package misreads repeat counts, and a difference before a squeezed value, so the data is decoded here.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from itertools import repeat
+from typing import IO
+
+import numpy as np
+
+from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.files import limits
+from pat_monitor.files.instruments.spectra import Damaged, Spectra, Unsupported
+
+# In the compressed forms a letter stands for the sign and first digit of a value, a difference or a repeat count.
+_DIGITS = {
+    **{letter: ("value", str(n)) for n, letter in enumerate("@ABCDEFGHI")},
+    **{letter: ("value", str(-n)) for n, letter in enumerate("abcdefghi", 1)},
+    **{letter: ("difference", str(n)) for n, letter in enumerate("%JKLMNOPQR")},
+    **{letter: ("difference", str(-n)) for n, letter in enumerate("jklmnopqr", 1)},
+    **{letter: ("repeat", str(n)) for n, letter in enumerate("STUVWXYZs", 1)},
+}
+_TOKEN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[Ee][+-]\d+)?|[@%A-Za-s]\d*\.?\d*|[^\s,;]")
+_PACKED_TOKEN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)|[@%A-Za-s]\d*\.?\d*|[^\s,;]")
+
+
+def read_jcamp(file: IO[bytes]) -> Spectra:
+    text = file.read().decode("latin-1")  # only its labels and numbers are used, and they are ASCII
+    blocks = [block for block in _blocks(text) if "XYDATA" in block or "XYPOINTS" in block]
+    if not blocks:
+        raise Unsupported("it has no ##XYDATA or ##XYPOINTS; peak tables and NTUPLES are not read")
+    axes, rows = zip(*map(_spectrum, blocks), strict=True)
+    if any(not np.array_equal(axis, axes[0]) for axis in axes) or len({b.get("YUNITS") for b in blocks}) > 1:
+        raise Unsupported("its blocks differ in axis or unit")
+    quantity = blocks[0].get("YUNITS", "").lower()
+    return Spectra(
+        axis=axes[0],
+        values=np.array(rows),
+        quantity=quantity if quantity in ("absorbance", "transmittance", "reflectance") else "",
+        time=_time(blocks[0].get("LONGDATE", "")) if len(blocks) == 1 else None,
+    )
+
+
+def _blocks(text: str) -> Iterator[dict[str, str]]:
+    """Yield each block's records by label. Blocks may lie inside a linking one."""
+    unfinished: list[dict[str, str]] = [{}]
+    text = re.sub(r"\$\$.*", "", text.replace("\r\n", "\n").replace("\r", "\n"))
+    for record in re.split(r"(?m)^[ \t\xef\xbb\xbf]*##", text)[1:]:
+        label, _, value = record.partition("=")
+        label = re.sub(r"[\s/_-]", "", label).upper()
+        if label == "END":
+            yield unfinished.pop()
+            unfinished = unfinished or [{}]
+            continue
+        if label == "TITLE" and "TITLE" in unfinished[-1]:
+            unfinished.append({})
+        unfinished[-1][label] = value.strip()
+    if any("TITLE" in block or "XYDATA" in block for block in unfinished):
+        raise Damaged("it ends before its ##END")
+
+
+def _number(block: dict[str, str], label: str, default: float | None = None) -> float:
+    try:
+        number = float(
+            block[label].replace(",", ".") if block.get(label) else "nan" if default is None else default
+        )
+    except ValueError:
+        number = np.nan
+    if not np.isfinite(number):
+        raise Damaged(f"its ##{label} is missing or is no number")
+    return number
+
+
+def _spectrum(block: dict[str, str]) -> tuple[Floats, Floats]:
+    form, *lines = (block.get("XYDATA") or block.get("XYPOINTS", "")).split("\n")
+    form, count = form.replace(" ", "").upper(), int(_number(block, "NPOINTS"))
+    if not 1 < count <= limits.COLUMNS:
+        raise Unsupported(f"it has {count:,} points, and from 2 to {limits.COLUMNS:,} are read")
+    x_factor, y_factor = _number(block, "XFACTOR", 1.0), _number(block, "YFACTOR", 1.0)
+    if form == "(X++(Y..Y))":
+        axis = np.linspace(_number(block, "FIRSTX"), _number(block, "LASTX"), count)
+        values = _ordinates(lines, axis, x_factor)
+    elif form in ("(XY..XY)", "(XY)"):
+        try:
+            pairs = [float(cell.replace("?", "nan")) for cell in re.findall(r"[^\s,;]+", " ".join(lines))]
+        except ValueError:
+            raise Damaged("its pairs hold something that is no number") from None
+        axis, values = np.array(pairs[::2]) * x_factor, pairs[1::2]
+    else:
+        raise Unsupported(f"its data has the form {form:.40}, which is not read")
+    if not len(values) == len(axis) == count:
+        raise Damaged(f"it has {len(values)} points, but its header says {count}")
+    spectrum = np.array(values) * y_factor
+    # Writers round FIRSTY, or take it from before they packed the data.
+    slack = 2 * abs(y_factor) * (y_factor != 1) + 0.01 * np.fmax.reduce(np.abs(spectrum))
+    if abs(_number(block, "FIRSTY", spectrum[0] if np.isfinite(spectrum[0]) else 0.0) - spectrum[0]) > slack:
+        raise Damaged(f"its first value is {spectrum[0]:g}, but its header says {block['FIRSTY']}")
+    return axis, spectrum
+
+
+def _ordinates(lines: list[str], axis: Floats, x_factor: float) -> list[float]:
+    """Decode the lines, with the format's own checks of each line's x and of its repeated y."""
+    tokens = _PACKED_TOKEN if any(re.search("[@%A-DF-Za-df-s]", line) for line in lines) else _TOKEN
+    values: list[float] = []
+    repeats_last = False
+    for line in filter(str.strip, lines):
+        decoded, ends_in_difference = _line(tokens.findall(line), len(axis))
+        x, *own = decoded
+        if repeats_last:
+            # Some writers put a zero in the check that follows the last point.
+            closing = len(values) == len(axis) and own == [0]
+            if not own or not (closing or np.isclose(own[0], values[-1], rtol=1e-9, atol=0)):
+                raise Damaged(f"the check value on its line for x = {x * x_factor:g} is wrong")
+        if len(values) + len(own) - repeats_last > len(axis):
+            raise Damaged(f"it has more than the {len(axis)} points that its header says")
+        expected = axis[min(len(values) - repeats_last, len(axis) - 1)]
+        if abs(x * x_factor - expected) > 1.5 * abs(axis[1] - axis[0]) + abs(x_factor):
+            raise Damaged(f"a line starts at x = {x * x_factor:g}, where {expected:g} is due")
+        values += own[repeats_last:]
+        repeats_last = ends_in_difference
+    return values
+
+
+def _line(tokens: list[str], most: int) -> tuple[list[float], bool]:
+    values: list[float] = []
+    step = None  # the last difference, while no value has followed it
+    for token in tokens:
+        kind, digit = _DIGITS.get(token[0], ("value", token[0]))
+        try:
+            number = np.nan if token == "?" else float(digit + token[1:])
+        except ValueError:
+            raise Damaged(f"its data holds {token!r:.20}, which is no number") from None
+        if kind == "value":
+            values.append(number)
+            step = None
+        elif len(values) < 2 or (kind == "repeat" and len(values) + number > most + 3):
+            raise Damaged(f"its data holds {token!r:.20} where that has no meaning")
+        elif kind == "difference":
+            values.append(values[-1] + (step := number))
+        else:
+            for change in repeat(step or 0.0, int(number) - 1):
+                values.append(values[-1] + change)
+    if not values:
+        raise Damaged("a line of its data has no numbers")
+    return values, step is not None
+
+
+def _time(text: str) -> datetime | None:
+    """##DATE is not used: writers put its two-digit year, month and day in any order."""
+    with suppress(ValueError):
+        if ":" in text:
+            return datetime.fromisoformat(
+                re.sub(r"\s+(?=[+-])", "", " ".join(text.replace("/", "-").split()))
+            )
+    return None

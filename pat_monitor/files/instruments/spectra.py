@@ -1,0 +1,22 @@
+"""What the reader of an instrument's format returns."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from pat_monitor.chemometrics.arrays import Floats
+
+
+class Damaged(Exception):
+    """A file disagrees with its own header."""
+
+
+class Unsupported(Exception):
+    """A sound file that holds something else than spectra on one axis. The text says what."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spectra:
+    axis: Floats
+    values: Floats  # (spectra, points)
+    quantity: str = ""  # "absorbance", "transmittance" or "reflectance", if the file says so
+    time: datetime | None = None  # of a file with one spectrum; without a zone if it states none

@@ -1,0 +1,135 @@
+"""Numbers as people and spreadsheets write them."""
+
+import math
+import re
+import struct
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+
+from pat_monitor.chemometrics.arrays import Floats
+
+_PLAIN = re.compile(r"[+-]?(?:\d+(?:([.,])\d*)?|([.,])\d+)(?:[eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234: a thousand, or one and a bit?
+_NEGATIVE = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
+_ABSENT = re.compile(
+    r"[<>\u2264\u2265].*|#[A-Z/]+0?[!?]?|-?1\.#(INF|IND|QNAN)\d*|[-\u2013\u2014.?*]+|n[./ ]*[adn]\.?|nan|null|none"
+    r"|[+-]?inf(inity)?|b?lo[dq]|bdl|missing|pending|bad( input)?|no data|not detected",
+    re.IGNORECASE,
+)
+_OTHER = {".": ",", ",": "."}
+
+
+class UnclearNumber(ValueError):
+    """A cell, at `index`, that has digits but is not plainly one number."""
+
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(problem)
+        self.index = index
+
+
+def _tidy(cell: str) -> str:
+    if not cell.isascii():
+        # A superscript is left as it is, or ten squared would become 102.
+        cell = "".join(
+            c if unicodedata.category(c) == "No" else unicodedata.normalize("NFKC", c) for c in cell
+        )
+        cell = cell.replace("\u2212", "-").replace("\u2013", "-")
+    cell = cell.strip().removesuffix("%").rstrip()
+    if cell.endswith((")", "-")) and (negative := _NEGATIVE.fullmatch(cell)):
+        return f"-{negative[1] or negative[2]}"
+    return cell
+
+
+def is_number(cell: str) -> bool:
+    cell = _tidy(cell)
+    return bool(_PLAIN.fullmatch(cell) or _GROUPED.fullmatch(cell))
+
+
+def is_absent(cell: str) -> bool:
+    """Whether a cell says that there is no number, as `n/a`, `<0.05` and `#DIV/0!` do."""
+    return bool(_ABSENT.fullmatch(cell.strip()))
+
+
+def is_ambiguous(cell: str) -> bool:
+    return bool(_EITHER.fullmatch(cell))
+
+
+def _proven_mark(cell: str) -> str | None:
+    if _EITHER.fullmatch(cell):
+        return None
+    if plain := _PLAIN.fullmatch(cell):
+        return plain[1] or plain[2]
+    grouped = _GROUPED.fullmatch(cell)
+    return (grouped[2] or _OTHER.get(grouped[1])) if grouped else None
+
+
+def proven_marks(cells: Iterable[str]) -> set[str]:
+    """Return the decimal marks of the cells that can be read in only one way."""
+    return {mark for cell in cells if (mark := _proven_mark(_tidy(cell)))}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Numerals:
+    """How one file writes its numbers."""
+
+    mark: str | None = None  # the decimal mark, if the file shows it
+    stated: bool = False  # the user said so
+    grouping: bool = True  # whether the other mark can be trusted to separate thousands
+
+    def plain(self, joined: str, separator: str, count: int) -> bytes | None:
+        """Return `count` separated numbers as packed doubles, or None if any needs a closer look.
+
+        A JSON parser reads them exactly, and several times faster than `float` does.
+        """
+        if "t" in joined or "f" in joined or (self.mark != "." and "." in joined):
+            return None  # JSON's true and false would pass for numbers
+        if separator != ",":
+            if "," in joined:
+                if self.mark != ",":
+                    return None
+                joined = joined.replace(",", ".")
+            joined = joined.replace(separator, ",")
+        try:
+            return struct.pack(f"{count}d", *orjson.loads(f"[{joined}]"))
+        except (orjson.JSONDecodeError, struct.error):
+            return None
+
+    def read(self, cells: Sequence[str], *, lenient: bool = False) -> Floats:
+        """Return a row's or a column's numbers, with NaN for an empty cell, a word or `<0.05`.
+
+        Any other cell raises UnclearNumber; if `lenient`, only one whose decimal mark is in doubt does.
+        """
+        joined = "\x1f".join(cells)
+        if (packed := self.plain(joined, "\x1f", len(cells))) is not None:
+            return np.frombuffer(packed).copy()
+        if self.mark == "." and "_" not in joined:  # `float` would take 1_2 for 12
+            try:
+                return np.array([float(cell or "nan") for cell in cells])
+            except ValueError:
+                pass
+        tidy = [_tidy(cell) for cell in cells]
+        marks = {self.mark} if self.stated else proven_marks(tidy) or {self.mark}
+        mark = marks.pop() if len(marks) == 1 else None
+        return np.array([self._one(index, cell, mark, lenient) for index, cell in enumerate(tidy)])
+
+    def _one(self, index: int, cell: str, mark: str | None, lenient: bool) -> float:
+        if either := _EITHER.fullmatch(cell):
+            if mark is None or not (either[1] == mark or self.grouping or self.stated):
+                raise UnclearNumber(
+                    index,
+                    f"{cell} may be {cell.replace(either[1], '')} or {float(cell.replace(',', '.')):g}. "
+                    "State the decimal mark with --decimal (decimal in a configuration).",
+                )
+            return float(cell.replace(either[1], "." if either[1] == mark else ""))
+        if _PLAIN.fullmatch(cell):
+            return float(cell.replace(",", "."))
+        if grouped := _GROUPED.fullmatch(cell):
+            return float(cell.replace(grouped[1], "").replace(",", "."))
+        if lenient or is_absent(cell) or not any(map(str.isdigit, cell)):
+            return math.nan
+        raise UnclearNumber(index, f"{cell!r:.60} is not a number. Correct the cell, or empty it.")

@@ -1,0 +1,41 @@
+"""What text files and workbooks have in common: numbered rows of cells."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from pat_monitor.files.numerals import Numerals
+
+# A row's number, and its cells. Text without quotes stays unsplit, so that a spectrum is parsed in one go.
+Row = tuple[int, str | list[str]]
+
+HEAD_ROWS = 300  # the header must be among the first rows
+HEAD_CELLS = 20_000  # about as many cells are looked at to see how a file is laid out
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sheet:
+    source: str
+    head: list[tuple[int, list[str]]]  # the first rows that aren't empty, with their cells trimmed
+    rows: Iterator[Row]  # all of them, from the top
+    separator: str
+    numerals: Numerals
+    place: str = "line"  # what the numbers of its rows count
+
+
+def split_cells(row: str | list[str], separator: str) -> list[str]:
+    return [cell.strip() for cell in (row.split(separator) if isinstance(row, str) else row)]
+
+
+def take_head(rows: Iterable[Row], separator: str) -> tuple[list[Row], list[tuple[int, list[str]]]]:
+    """Take the first rows. Return them as they came, and those that aren't empty as cells."""
+    taken, head, count = [], [], 0
+    for line, row in rows:
+        if any(cells := split_cells(row, separator)):
+            taken.append((line, row))
+            head.append((line, cells))
+            count += (filled := len(cells) - cells.count("")) and min(filled, HEAD_CELLS // 8)
+            if len(head) == HEAD_ROWS or count > HEAD_CELLS:
+                break
+        elif len(cells) > 1 and head and len(taken) < 10 * HEAD_ROWS:
+            taken.append((line, row))
+    return taken, head
