@@ -1,7 +1,7 @@
 """The finished calibration: what every method's fit returns and what the daemon runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.matching import match_tags
 from pat_monitor.chemometrics.model import Model
 from pat_monitor.chemometrics.recipe import Recipe
 from pat_monitor.chemometrics.records import (
@@ -161,17 +162,27 @@ class Calibration:
         spectra: ArrayLike | None = None,
         *,
         axis: ArrayLike | None = None,
-        tags: dict[str, ArrayLike] | None = None,
+        tags: Mapping[str, ArrayLike] | None = None,
     ) -> Scores:
-        """Score one spectrum or a block of them, and tags by name. One reading gives one row."""
+        """Score one spectrum or a block of them, and tags by name. One reading gives one row.
+
+        The labels of a pandas table or series are its axis, unless they only count from 0.
+        """
+        if axis is None and (labels := getattr(spectra, "axes", None)):
+            axis = None if list(labels[-1]) == list(range(len(labels[-1]))) else labels[-1]
         block = None if spectra is None else np.atleast_2d(spectra)
-        values = None if not tags else np.column_stack([np.asarray(v, np.float64) for v in tags.values()])
+        values = None
+        if self.tags:
+            given = {} if tags is None else tags
+            names = list(given)
+            columns = [given[names[place]] for place in match_tags(list(map(str, names)), self.tags)]
+            values = np.column_stack([np.asarray(column, np.float64) for column in columns])
         points = None if block is None else block.shape[1]
         source = None if axis is None else np.asarray(axis, np.float64)
-        key = (points, None if source is None else source.tobytes(), tuple(tags or ()))
+        key = (points, None if source is None else source.tobytes())
         if (scorer := self._last_bound.get(key)) is None:
             self._last_bound.clear()
-            scorer = self._last_bound[key] = self.bind(axis=source, points=points, tags=key[2])
+            scorer = self._last_bound[key] = self.bind(axis=source, points=points, tags=self.tags)
         return scorer.score(block, values)
 
     @cached_property

@@ -1,14 +1,20 @@
 """The samples that a calibration is fitted on."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from pat_monitor.chemometrics.arrays import Ints
 from pat_monitor.chemometrics.records import Block, Name, Series, Vector, record, require_shape
 
 _ROWWISE = ("spectra", "tag_values", "references", "weights", "ids", "groups")
+
+
+def _as_columns(values: Any) -> Any:
+    """The values of a lone target may be a plain list."""
+    return np.reshape(values, (-1, 1)) if np.ndim(values) == 1 else values
 
 
 @record
@@ -20,7 +26,7 @@ class Samples:
     tags: tuple[Name, ...] = ()
     tag_values: Block | None = None  # (samples, tags)
     targets: tuple[Name, ...] = ()
-    references: Block | None = None  # (samples, targets)
+    references: Annotated[Block, BeforeValidator(_as_columns)] | None = None  # (samples, targets)
     ids: tuple[str, ...] | None = None
     groups: tuple[str, ...] | None = None  # samples of one group stay together in cross-validation
     weights: Series | None = None

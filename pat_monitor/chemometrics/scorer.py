@@ -17,7 +17,7 @@ from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, NEIGHBOUR, PRE
 from pat_monitor.chemometrics.records import fingerprint
 from pat_monitor.chemometrics.scores import Scores
 from pat_monitor.chemometrics.status import Status
-from pat_monitor.chemometrics.steps import Grid, Keep, Resample, Step, Transform, build_steps, split_selection
+from pat_monitor.chemometrics.steps import Grid, Resample, Transform, build_steps, split_selection
 from pat_monitor.errors import InputError
 
 # Fewer points than this, as on a filter photometer, can be equal by chance.

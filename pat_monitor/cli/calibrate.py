@@ -13,6 +13,7 @@ from pat_monitor.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from pat_monitor.chemometrics.calibration import Calibration
+    from pat_monitor.chemometrics.recipe import Recipe
 
 SOURCE = click.Path(exists=True, path_type=Path)
 DESTINATION = click.Path(dir_okay=False, path_type=Path)
@@ -104,8 +105,6 @@ def calibrate(
     from dataclasses import replace
 
     from pat_monitor.chemometrics.fitting.fit import fit
-    from pat_monitor.chemometrics.recipe import Recipe
-    from pat_monitor.chemometrics.records import checking
     from pat_monitor.files.samples import read_samples
 
     check_destinations([output, report], [table, reference, test, test_reference])
@@ -123,8 +122,7 @@ def calibrate(
         for names in choices["exclude"]
         for name in ([names] if names in labels else names.split(","))
     ]
-    with checking("the options"):
-        recipe = Recipe(**{name: value for name, value in choices.items() if value is not None})
+    recipe = _recipe(choices)
     tested = None
     if test:
         tested = read_samples(
@@ -161,6 +159,20 @@ def check_destinations(destinations: list[Path | None], sources: list[Path | Non
             problems.append(f"the folder of {path} doesn't exist. Create it, or choose another.")
         taken.add(path.resolve())
     raise_problems("the output", problems)
+
+
+def _recipe(choices: dict[str, Any]) -> "Recipe":
+    from pydantic import ValidationError
+
+    from pat_monitor.chemometrics.recipe import Recipe
+
+    try:
+        return Recipe(**{name: value for name, value in choices.items() if value is not None})
+    except ValidationError as error:
+        flags = {option.name: option.opts[-1] for option in calibrate.params}
+        problems = [f"{flags[str(found['loc'][0])]}: {found['msg']}." for found in error.errors()]
+        raise_problems("the options", problems)
+        raise
 
 
 def _units(texts: tuple[str, ...], targets: tuple[str, ...]) -> dict[str, str]:

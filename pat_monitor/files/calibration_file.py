@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from codecs import BOM_UTF8
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -71,7 +72,7 @@ def load_calibration(path: str | os.PathLike[str], *, samples: bool = True) -> C
 def parse_calibration(data: bytes, source: str, *, samples: bool = True) -> Calibration:
     """Read a calibration file's bytes. `source` names them in messages."""
     try:
-        document = orjson.loads(data)
+        document = orjson.loads(data.removeprefix(BOM_UTF8))
     except orjson.JSONDecodeError:
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.text import Annotation
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from pat_monitor.chemometrics.arrays import Floats, Ints
@@ -86,6 +87,7 @@ def components(calibration: Calibration, summary: Summary) -> Iterator[Plot]:
 
     def curves(axes: Axes, columns: Floats, labels: Sequence[str], what: str) -> None:
         axes.plot(np.arange(len(columns)) + 1, columns, "o-", label=[_legible(label) for label in labels])
+        axes.update_datalim([(1, 0)])
         axes.set(xlabel="Components", ylabel=what, ylim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
@@ -125,7 +127,7 @@ def accuracy(calibration: Calibration, summary: Summary, column: int) -> Iterato
 
     def draw_predictions(axes: Axes) -> None:
         for label, colour, x, y in sets:
-            axes.plot(x, y, "o", color=colour, alpha=0.7, label=label)
+            _dots(axes, x, y, colour, label)
         ends = np.nanmin(references), np.nanmax(references)
         axes.plot(ends, ends, color=GREY, zorder=1)
         _name_points(axes, fitted.labels, references, honest, named)
@@ -133,7 +135,7 @@ def accuracy(calibration: Calibration, summary: Summary, column: int) -> Iterato
 
     def draw_residuals(axes: Axes) -> None:
         for label, colour, x, y in sets:
-            axes.plot(x, y - x, "o", color=colour, alpha=0.7, label=label)
+            _dots(axes, x, y - x, colour, label)
         axes.axhline(0, color=GREY, zorder=1)
         for edge in (known.interval, -known.interval) if known.interval else ():
             axes.axhline(edge, color=GREY, linestyle="--", zorder=1)
@@ -170,16 +172,18 @@ def diagnostics(calibration: Calibration, summary: Summary) -> Iterator[Plot]:
         lines = {"t2": axes.axvline, "q": axes.axhline} if has_q else {"t2": axes.axhline}
         limits = {name: calibration.limits[name] for name in lines if name in calibration.limits}
         for label, colour, readings in sets:
-            axes.plot(*place(readings), "o", color=colour, alpha=0.7, label=label)
+            _dots(axes, *place(readings), colour, label)
             if limits:
                 past = np.max([readings.diagnostics[name] / limit.alarm for name, limit in limits.items()], 0)
-                _name_points(axes, readings.labels, *place(readings), np.argsort(-past)[: (past > 1).sum()])
+                labels = [f"{'test ' * (readings is not fitted)}{name}" for name in readings.labels]
+                _name_points(axes, labels, *place(readings), np.argsort(-past)[: (past > 1).sum()])
         for name, limit in limits.items():
             lines[name](limit.warning, color=ORANGE, linestyle="--", label="Warning" * (name == "t2"))
             lines[name](limit.alarm, color=RED, label="Alarm" * (name == "t2"))
+        axes.update_datalim([(0, 1)], updatey=False)
         axes.set(xlabel="T2" if has_q else "Sample", ylabel="Q" if has_q else "T2", xlim=(0, None))
         low, high = axes.dataLim.intervaly
-        if low > 0 and high > 100 * low:
+        if low > 0 and high > 30 * np.median(place(fitted)[1]):
             axes.set_yscale("log")
             axes.yaxis.set(
                 major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter()
@@ -189,7 +193,7 @@ def diagnostics(calibration: Calibration, summary: Summary) -> Iterator[Plot]:
 
     def draw_scores(axes: Axes) -> None:
         for label, colour, readings in sets:
-            axes.plot(*readings.scores[:, :2].T, "o", color=colour, alpha=0.7, label=label)
+            _dots(axes, readings.scores[:, 0], readings.scores[:, 1], colour, label)
         far = np.vecdot(fitted.scores[:, :2], fitted.scores[:, :2])
         _name_points(
             axes, fitted.labels, fitted.scores[:, 0], fitted.scores[:, 1], np.argsort(-far)[: (far > 9).sum()]
@@ -246,9 +250,18 @@ def _over_inputs(
         yield plot(f"{title} of the tags" if points else title, draw_tags, caption=caption, wide=True)
 
 
+def _dots(axes: Axes, x: Floats, y: Floats, colour: str, label: str) -> None:
+    """Draw a set of samples. A small set lies on top of a large one."""
+    axes.plot(x, y, "o", color=colour, alpha=0.7, label=label, zorder=2 + 1 / (len(x) + 1), clip_on=False)
+
+
 def _name_points(axes: Axes, labels: Sequence[str], x: Floats, y: Floats, worst_first: Ints) -> None:
+    """Name the worst few points, but none whose name would cover another's."""
+    room = np.array([0.09 * np.ptp(axes.get_xlim()), 0.05 * np.ptp(axes.get_ylim())])
     for row in worst_first[:_MOST_NAMED]:
-        axes.annotate(_legible(labels[row]), (x[row], y[row]), (4, 3), textcoords="offset points", size=8)
+        point = x[row], y[row]
+        if not any((np.abs(np.subtract(point, text.xy)) < room).all() for text in axes.findobj(Annotation)):
+            axes.annotate(_legible(labels[row]), point, (4, 3), textcoords="offset points", size=8)
 
 
 def _legible(name: str) -> str:

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import fields
 
 from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.fitting.design import name_some
 from pat_monitor.chemometrics.matching import describe_axis
 from pat_monitor.chemometrics.steps import Step
 from pat_monitor.chemometrics.summary import Accuracy, PropertySummary, Summary
 from pat_monitor.report.listing import Cell, Listing
 
 DIAGNOSTIC_NAMES = {"q": "Q (residual)", "t2": "T2", "leverage": "Leverage", "neighbour": "Nearest neighbour"}
+_MOST_TAGS = 100
 
 
 def overview(calibration: Calibration) -> Listing:
@@ -23,7 +25,7 @@ def overview(calibration: Calibration) -> Listing:
         "Id": calibration.id,
         "Method": method.removesuffix("s") if calibration.components == 1 else method,
         "Spectrum": None if calibration.axis is None else describe_axis(calibration.axis),
-        "Tags": ", ".join(calibration.tags),
+        "Tags": name_some(list(calibration.tags), _MOST_TAGS),
         "Preprocessing": ", ".join(steps),
         "Samples": summary and summary.samples and str(summary.samples),
         "Excluded": calibration.recipe and ", ".join(calibration.recipe.exclude),

@@ -45,7 +45,13 @@ def plot(title: str, draw: Callable[[Axes], object], *, caption: str = "", wide:
         for line in axes.lines:
             line.set_rasterized(len(line.get_path()) > _MOST_VECTOR_POINTS)
         if axes.get_legend_handles_labels()[0]:
-            figure.legend(loc="outside upper right", ncols=8 if wide else 3, frameon=False)
+            figure.legend(
+                loc="outside upper right",
+                ncols=8 if wide else 4,
+                frameon=False,
+                columnspacing=1.2,
+                handlelength=1.4,
+            )
         output = io.StringIO()
         figure.savefig(
             output, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))

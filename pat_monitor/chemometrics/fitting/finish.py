@@ -107,7 +107,14 @@ def _with_diagnostics(bare: Calibration, rotation: Floats | None, samples: Sampl
     if not model.components:
         raise InputError("the training samples are all the same, so they can't give limits.")
     model = with_neighbours(model, variables)
-    if fitted_twin[:, Q].sum() > 0:
+    if rotation is None and len(bare.grid) > 2:
+        # A few PLS components leave normal variation in the residual, where it would hide a contaminant.
+        pca = Trial(samples=trial.samples, recipe=Recipe(method="pca"))
+        checked = pca.choose_components(pca.errors_by_size())
+        check = latent.principal_directions(inputs.values, checked)
+        model = replace(model, loadings=check.T, residual_rotation=check)
+        left_out[:, Q] = pca.blocks.by_sample(pca.left_out(checked, pca.blocks, ""))[:, Q]
+    elif fitted_twin[:, Q].sum() > 0:
         left_out[:, Q] *= max(model.kernel().measure(variables)[2][:, Q].sum() / fitted_twin[:, Q].sum(), 1)
     limits, typical = find_limits(model, left_out, variables, Recipe())
 

@@ -44,9 +44,8 @@ def fit(
     evidence = _cross_validate(trial, model, components, by_size)
     if evidence and recipe.search:
         words = f"{asked.blocks.words}, with the search repeated in each"
-        evidence = replace(
-            evidence, folds=replace(asked.blocks, words=words), errors=asked.errors_of_search()
-        )
+        folds = replace(asked.blocks, words=words)
+        evidence = Evidence(folds=folds, errors=asked.errors_of_search(), left_out=evidence.left_out)
 
     summary = review.summarise(trial, model, evidence)
     limits, typical = (
@@ -126,7 +125,10 @@ def _cross_validate(trial: Trial, model: Model, components: int, by_size: Floats
     else:
         predicted = table if folds is blocks else trial.left_out(components, folds, "Cross-validating")
         errors = predicted[:, PREDICTIONS:] - trial.design.y[folds.rows]
-    return Evidence(folds=folds, errors=errors, left_out=blocks.by_sample(table))
+    evidence = Evidence(folds=folds, errors=errors, left_out=blocks.by_sample(table))
+    if by_size is not None and trial.design.targets and not trial.recipe.components:
+        return replace(evidence, errors_of_choice=trial.errors_of_choice(by_size))
+    return evidence
 
 
 def _property(
@@ -139,6 +141,8 @@ def _property(
     errors, leverage = evidence.errors[:, target], evidence.left_out[evidence.folds.rows, LEVERAGE]
     # SEC is honest only for plain least squares. Components, selection and shrinkage are tuned to the samples.
     sigma = max(sec or 0.0, safeguards.noise_of(errors, leverage))
+    if evidence.errors_of_choice is not None:  # the error at the chosen size flatters it
+        sigma = max(sigma, safeguards.noise_of(evidence.errors_of_choice[:, target], leverage))
     if recipe.robust:
         typical = 1.4826 * float(np.median(np.abs(errors) / np.sqrt(1 + leverage)))
         sigma = max(float(trial.regression.solution.sigma[0]), typical)

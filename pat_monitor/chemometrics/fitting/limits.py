@@ -34,9 +34,17 @@ def cover(scores: Floats) -> Floats:
 
 
 def gross(values: Floats) -> Bools:
-    """Mark values so far out that they would blind a limit: six robust deviations up, on a log scale."""
+    """Mark values so far out that they would blind a limit.
+
+    They lie six robust deviations up on a log scale, or are among the top 5% and ten times all below them.
+    """
     middle, upper = np.quantile(values, [0.5, 0.8413])
-    return values > upper * max(upper / middle, 1.5) ** 5 if middle > 0 else np.zeros(len(values), bool)
+    if not middle > 0:
+        return np.zeros(len(values), bool)
+    top = np.sort(values)[-1 - len(values) // 20 :]
+    below_gaps = top[:-1][top[1:] > 10 * top[:-1]]
+    marked: Bools = values > below_gaps.min(initial=upper * max(upper / middle, 1.5) ** 5)
+    return marked
 
 
 def tail_limit(values: Floats, level: float) -> float:

@@ -16,7 +16,7 @@ from pat_monitor.errors import InputError
 
 FORMS = {
     "range": "range:LOW:HIGH[:LOW:HIGH]...",
-    "snv": "snv",
+    "snv": "snv, or snv:0 to divide by n instead of n - 1",
     "msc": "msc",
     "emsc": "emsc[:ORDER]",
     "savgol": "savgol:WINDOW:ORDER[:DERIVATIVE[:EDGES]]",
@@ -32,7 +32,6 @@ _MOST_POINTS = 100_000
 
 # Steps whose arguments are just their fields, in this order.
 _PLAIN: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "snv": (steps.Snv, ()),
     "savgol": (steps.Savgol, ("window", "order", "derivative", "edges")),
     "detrend": (steps.Detrend, ("order",)),
     "baseline": (steps.Baseline, ("smoothness", "asymmetry")),
@@ -98,10 +97,12 @@ def _make_step(text: str, grid: Grid, spectra: Floats) -> Step:
             piece = np.searchsorted(grid.cuts, points, side="right")
             cuts = np.flatnonzero((np.diff(points) > 1) | (np.diff(piece) > 0)) + 1
             return steps.Keep(points=tuple(points.tolist()), cuts=tuple(cuts.tolist()))
+        case "snv", ([] | ["0" | "1"]) as ddof:
+            return steps.Snv(ddof=0 if ddof == ["0"] else 1)
         case "msc", []:
             return steps.Scatter(reference=_mean_spectrum(spectra))
         case "emsc", ([] | [_]) as order:
-            return steps.Scatter(reference=_mean_spectrum(spectra), order=int(order[0]) if order else 2)
+            return steps.Scatter(reference=_mean_spectrum(spectra), order=_numbers(order or ["2"])[0])  # type: ignore[arg-type]
         case "normalise", [("area" | "norm" | "max") as by]:
             return steps.Normalise(by=by)
         case "normalise", ["band", low, high]:

@@ -20,6 +20,7 @@ from pat_monitor.errors import InputError
 
 _ILL_CONDITIONED = 30  # Belsley, Kuh and Welsch's threshold
 _SAMPLES_A_TERM = 5
+_WEAK_R2 = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,9 @@ class Evidence:
 
     folds: Folds
     errors: Floats  # (folds.rows, targets): prediction less reference
+    errors_of_choice: Floats | None = (
+        None  # the same, with the number of components chosen afresh in each fold
+    )
     left_out: Floats  # the table of diagnostics, one row a sample, from contiguous blocks
 
 
@@ -80,7 +84,7 @@ def summarise(trial: Trial, model: Model, evidence: Evidence | None) -> Summary:
     if suspects:
         warnings.append(
             f"Outlying samples: {name_some([suspect.label for suspect in suspects])}. "
-            "`inspect` says why. If they are wrong, leave them out (--exclude)."
+            "The report and `inspect` say why. If they are wrong, leave them out (--exclude)."
         )
     return Summary(
         samples=len(design),
@@ -135,13 +139,15 @@ def _property_warnings(summary: PropertySummary) -> list[str]:
     found = summary.cross_validation
     if not found or found.r2 is None:
         return []
+    advice = "Check that the references belong to these samples, and try other preprocessing."
     # On noise, a cross-validated R2 scatters by a few times 1 / samples about zero or less.
-    if found.r2 > min(4 / summary.fit.samples, 0.5):
+    if found.r2 <= min(4 / summary.fit.samples, _WEAK_R2):
+        verdict = f"is no better than the mean (cross-validated R2 {found.r2:.2f}). Don't use it"
+    elif found.r2 < _WEAK_R2:
+        verdict = f"is weak (cross-validated R2 {found.r2:.2f}): it misses most of the variation"
+    else:
         return []
-    return [
-        f"{summary.name}: the calibration is no better than the mean (cross-validated R2 {found.r2:.2f}). "
-        "Don't use it. Check that the references belong to these samples, and try other preprocessing."
-    ]
+    return [f"{summary.name}: the calibration {verdict}. {advice}"]
 
 
 def _suspects(trial: Trial, model: Model, evidence: Evidence) -> tuple[Suspect, ...]:

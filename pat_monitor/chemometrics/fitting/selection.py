@@ -10,6 +10,7 @@ from pat_monitor.chemometrics.fitting.least_squares import Problem
 from pat_monitor.chemometrics.recipe import Recipe
 
 _COLLINEAR = 1e-12  # a candidate with less of its variance left than this adds nothing
+_BATCH = 64  # candidates whose left-out errors are found together, in the processor's cache
 _EXACT = 1e-24  # a residual sum of squares below this share of the total is rounding error
 
 
@@ -22,15 +23,45 @@ class Move:
 
 
 class _Model:
-    """A set of chosen terms, with the effect of each single addition and removal."""
+    """A set of chosen terms, with the effect of each single addition and removal.
 
-    def __init__(self, columns: Floats, y: Floats, base: Floats, chosen: list[int], criterion: str) -> None:
-        self.columns, self.y, self.chosen, self.criterion = columns, y, chosen, criterion
-        self.basis, self.triangle = np.linalg.qr(columns[:, chosen])
-        self.residuals = y - self.basis @ (y @ self.basis)
-        self.hat = base + np.vecdot(self.basis, self.basis)
-        self.parameters = len(chosen) + round(base.sum())
+    Either changes the fit along one direction, so a step costs one pass over the candidates.
+    """
+
+    def __init__(self, columns: Floats, y: Floats, base: Floats, criterion: str) -> None:
+        self.columns, self.y, self.base, self.criterion = columns, y, base, criterion
+        self.restart([])
+
+    def restart(self, chosen: list[int]) -> None:
+        self.chosen = chosen
+        self.basis, self.triangle = np.linalg.qr(self.columns[:, chosen])
+        self.shared = self.basis.T @ self.columns  # each candidate, along each column of the basis
+        self._settle()
+
+    def _settle(self) -> None:
+        self.residuals = self.y - self.basis @ (self.y @ self.basis)
+        self.hat = self.base + np.vecdot(self.basis, self.basis)
+        self.parameters = len(self.chosen) + round(self.base.sum())
         self.rss = max(float(self.residuals @ self.residuals), _EXACT)
+
+    def add(self, term: int) -> None:
+        new, along = self.columns[:, term], np.zeros(len(self.chosen))
+        for _ in range(2):  # Gram-Schmidt is exact only when it is done twice
+            part = new @ self.basis
+            new, along = new - self.basis @ part, along + part
+        length = np.linalg.norm(new)
+        self.chosen = [*self.chosen, term]
+        self.basis = np.column_stack([self.basis, new / length])
+        self.triangle = np.block([[self.triangle, along[:, None]], [np.zeros_like(along), length]])
+        self.shared = np.vstack([self.shared, self.basis[:, -1] @ self.columns])
+        self._settle()
+
+    def remove(self, term: int) -> None:
+        place = self.chosen.index(term)
+        self.chosen = [other for other in self.chosen if other != term]
+        turn, self.triangle = np.linalg.qr(np.delete(self.triangle, place, axis=1))
+        self.basis, self.shared = self.basis @ turn, turn.T @ self.shared
+        self._settle()
 
     def score(self) -> float:
         if self.criterion == "cv":
@@ -44,21 +75,30 @@ class _Model:
         return value
 
     def best(self, *, add: bool) -> Move | None:
-        """Return the best addition or removal. Either changes the fit along one direction of unit length."""
-        if add:
-            directions = self.columns - self.basis @ (self.basis.T @ self.columns)
+        """Return the best addition or removal."""
+        if add:  # the candidates have unit length, or are zero, and then have nothing along the residuals
+            squares = 1 - np.einsum("ij,ij->j", self.shared, self.shared)
+            along, sign = self.residuals @ self.columns, 1
+            usable = (squares > _COLLINEAR) & (along != 0)
         else:
-            directions = self.basis @ np.linalg.inv(self.triangle).T
-        squares = np.einsum("ij,ij->j", directions, directions)
-        usable = squares > _COLLINEAR
+            inverse = np.linalg.inv(self.triangle)
+            squares, along, sign = np.vecdot(inverse, inverse), inverse @ (self.y @ self.basis), -1
+            usable = np.ones(len(squares), bool)
         if not usable.any():
             return None
         squares[~usable] = np.inf
-        along, sign = (self.residuals if add else self.y) @ directions, 1 if add else -1
         rss = np.maximum(self.rss - sign * along**2 / squares, _EXACT)
         if self.criterion == "cv":
-            residuals = self.residuals[:, None] - directions * (sign * along / squares)
-            scores = _press(residuals, self.hat[:, None] + directions**2 * (sign / squares))
+            scores = np.empty(len(squares))
+            for start in range(0, len(squares), _BATCH):
+                some = slice(start, start + _BATCH)
+                if add:
+                    directions = self.columns[:, some] - self.basis @ self.shared[:, some]
+                else:
+                    directions = self.basis @ inverse[some].T
+                change = directions * (sign / squares[some])
+                residuals = self.residuals[:, None] - change * along[some]
+                scores[some] = _press(residuals, self.hat[:, None] + change * directions)
         else:
             scores = self._information(rss, self.parameters + sign)
         place = int(np.argmin(np.where(usable, scores, np.inf)))
@@ -88,9 +128,6 @@ def select_terms(problem: Problem, recipe: Recipe) -> tuple[list[int], list[Move
     room = max(samples - 1 - problem.intercept, 0)
     most = min(recipe.max_terms or (max(samples // 5, 1) if crowded else candidates), room)
 
-    def model_of(chosen: list[int], criterion: str = recipe.criterion) -> _Model:
-        return _Model(columns, y, base, chosen, criterion)
-
     def in_units(score: float | None) -> float | None:
         if score is None or recipe.criterion == "f":
             return score
@@ -98,24 +135,21 @@ def select_terms(problem: Problem, recipe: Recipe) -> tuple[list[int], list[Move
             return length * (score / samples) ** 0.5
         return score + 2 * samples * float(np.log(length))
 
-    chosen: list[int] = []
+    model = _Model(columns, y, base, "aic")
     if recipe.select == "backward":
         # Start from all independent terms or, where they don't fit, from the best of a forward pass.
         start = candidates if candidates <= room else min(max(2 * most, 1), room)
         if start == candidates and np.linalg.svd(columns, compute_uv=False).min() ** 2 > _COLLINEAR:
-            chosen = list(range(candidates))
-        while (
-            len(chosen) < start and (move := model_of(chosen, "aic").best(add=True)) and move.term is not None
-        ):
-            chosen = [*chosen, move.term]
-    model, seen = model_of(chosen), {frozenset(chosen)}
+            model.restart(list(range(candidates)))
+        while len(model.chosen) < start and (move := model.best(add=True)) and move.term is not None:
+            model.add(move.term)
+    model.criterion, seen = recipe.criterion, {frozenset(model.chosen)}
     moves = [Move(term=None, score=None if recipe.criterion == "f" else in_units(model.score()))]
     while (move := _next_move(model, recipe, most)) and move.term is not None:
-        chosen = [*chosen, move.term] if move.added else [term for term in chosen if term != move.term]
-        if frozenset(chosen) in seen:
+        if (chosen := frozenset(model.chosen) ^ {move.term}) in seen:
             break
-        seen.add(frozenset(chosen))
-        model = model_of(chosen)
+        seen.add(chosen)
+        (model.add if move.added else model.remove)(move.term)
         moves.append(Move(term=move.term, added=move.added, score=in_units(move.score), p=move.p))
     return sorted(model.chosen), moves
 

@@ -112,11 +112,21 @@ class Trial:
         return errors
 
     def choose_components(self, errors: Floats) -> int:
-        """Return the fewest components whose error is not clearly above the least (Haaland and Thomas, 1988)."""
-        if self.recipe.components:
-            return self.recipe.components
-        press, count = self.relative_press(errors), len(np.unique(self.groups))
-        return int(np.argmax(press <= press.min() * fdtri(count, count, 0.75) + 1e-20 * press.max())) + 1
+        return self.recipe.components or int(self._fewest(self.relative_press(errors))) + 1
+
+    def _fewest(self, press: Floats) -> Ints:
+        """Return the first size whose error is not clearly above the least (Haaland and Thomas, 1988)."""
+        count = len(np.unique(self.groups))
+        enough = press.min(axis=0) * fdtri(count, count, 0.75) + 1e-20 * press.max(axis=0)
+        first: Ints = np.argmax(press <= enough, axis=0)
+        return first
+
+    def errors_of_choice(self, errors: Floats) -> Floats:
+        """Return each fold's errors at the size that the other folds choose: (rows, targets)."""
+        sizes = list(map(len, self.folds.tests))
+        own = np.add.reduceat(self.relative_press(errors[:, :, None]), np.cumsum([0, *sizes[:-1]]), axis=1)
+        chosen = self._fewest(np.maximum(own.sum(axis=1, keepdims=True) - own, 0))
+        return errors[np.repeat(chosen, sizes), np.arange(sum(sizes))]
 
     def relative_press(self, errors: Floats) -> Floats:
         """Average (..., rows, targets) to mean squares, with each target in units of its own variance."""
