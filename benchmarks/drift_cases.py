@@ -186,6 +186,21 @@ def development() -> Iterator[Case]:
     yield altered(tablet("assay", "steady", seed=17), "tablet_gain", "ramp", lambda y: 1.6 * y)
     steady = [corn(target, "steady", "m5>m5", seed=18, every=5) for target in ("moisture", "oil")]
     yield other_property(steady[0], "corn_moisture_relation", "step", steady[1])
+    yield tags("turbine_nox_early", "gas_turbine", TURBINE, "NOX", np.s_[1:15000:3], 800, 5, 10, 2)
+    yield corn("oil", "ramp", "mp5>m5", seed=41, components=8, every=8)
+    yield corn("protein", "sawtooth", "m5>mp6", seed=42, components=7, every=10)
+    yield corn("moisture", "step", "mp6>mp5", seed=43, components=7, every=8)
+    yield corn("starch", "steady", "m5>m5", seed=44, components=8, every=12)
+    yield tablet("assay", "step", "2>1", seed=45, components=4, every=6, irregular=True)
+    yield tablet("weight", "ramp", "1>2", seed=46, components=4, every=10)
+    yield tablet("hardness", "steady", "1>1", seed=47, components=3, every=8)
+    yield gasoline(48, 5, 8)
+    yield altered(gasoline(49, 5, 5), "gasoline_offset_ramp", "ramp", lambda y: y + 1.2)
+    yield altered(
+        corn("oil", "steady", "m5>m5", seed=50, every=5), "corn_oil_offset", "sawtooth", lambda y: y - 2
+    )
+    yield eastman(3, 25, 3, 12)
+    yield eastman(5, 34, 5, 8)
 
 
 def held_aside() -> Iterator[Case]:

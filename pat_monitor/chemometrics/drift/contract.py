@@ -10,11 +10,14 @@ from pat_monitor.chemometrics.drift.features import Features
 from pat_monitor.chemometrics.drift.packing import pack
 
 # Raise this when any learner's state or arithmetic changes: older checkpoints are then learned afresh.
-LEARNER_VERSION = 2
+LEARNER_VERSION = 3
 
 # When a correction's own uncertainty is this share of the predictive variance, one good lab value can
 # shorten the interval by about a tenth, and a sample is worth taking.
 WORTH_SAMPLING = 0.5
+
+# However steady the process has been, this many lab intervals without a value add one noise variance.
+DOUBLING_INTERVALS = 20.0
 
 
 class Correction(Protocol):

@@ -4,10 +4,14 @@ from math import isfinite
 from typing import Literal
 
 from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.drift.average import AverageCorrection
 from pat_monitor.chemometrics.drift.contract import LEARNER_VERSION, Correction, Learner, Uncorrected
+from pat_monitor.chemometrics.drift.doubt import Doubt
+from pat_monitor.chemometrics.drift.filters import Filters
 from pat_monitor.chemometrics.drift.named import LinearCorrection, Named, NamedLearner
 from pat_monitor.chemometrics.drift.pace import Pace
 from pat_monitor.chemometrics.drift.packing import unpack
+from pat_monitor.chemometrics.drift.regressors import Regressors
 from pat_monitor.chemometrics.drift.self_tuning import SelfTuningLearner
 from pat_monitor.errors import InputError
 
@@ -19,10 +23,11 @@ def start(method: Method, calibration: Calibration, column: int, forgetting: flo
     if forgetting is not None and (method == "self-tuning" or not 0 < forgetting <= 1):
         raise InputError(f'Method "{method}" cannot use forgetting {forgetting}. Leave it out.')
     target = calibration.properties[column]
-    span = (target.low, target.high) if isfinite(target.high - target.low) else None
+    known = isfinite(target.high - target.low)
+    centre, spread = ((target.low + target.high) / 2, (target.high - target.low) / 4) if known else (0.0, 0.0)
     if method == "self-tuning":
-        return SelfTuningLearner.start(calibration.components, target.error)
-    return NamedLearner.start(method, forgetting, calibration.components, target.error, span)
+        return SelfTuningLearner.start(calibration, target.error, centre, spread)
+    return NamedLearner.start(method, forgetting, calibration.components, target.error, centre, spread)
 
 
 def learner_from_bytes(data: bytes, calibration: Calibration, column: int) -> Learner:
@@ -30,8 +35,9 @@ def learner_from_bytes(data: bytes, calibration: Calibration, column: int) -> Le
     kind, version, values = unpack(data)
     if version != LEARNER_VERSION:
         raise InputError(f"A drift checkpoint has version {version}, not {LEARNER_VERSION}.")
-    pace = values["pace"]
-    values["pace"] = Pace(**pace | {"gaps_s": tuple(pace["gaps_s"])})
+    for name, record in (("pace", Pace), ("regressors", Regressors), ("filters", Filters), ("doubt", Doubt)):
+        if name in values:
+            values[name] = record(**values[name])
     return SelfTuningLearner(**values) if kind == "self-tuning" else NamedLearner(**values)
 
 
@@ -42,6 +48,8 @@ def correction_from_bytes(data: bytes) -> Correction:
             return Uncorrected()
         case "linear", 1:
             return LinearCorrection(**values)
+        case "average", 1:
+            return AverageCorrection(**values | {"regressors": Regressors(**values["regressors"])})
     raise InputError(
         f"A stored drift correction is of kind {kind!r}, version {version}, which this release doesn't know. "
         "Upgrade pat-monitor."

@@ -10,7 +10,12 @@ from typing import Literal, Self
 import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats
-from pat_monitor.chemometrics.drift.contract import LEARNER_VERSION, Correction, Uncorrected
+from pat_monitor.chemometrics.drift.contract import (
+    DOUBLING_INTERVALS,
+    LEARNER_VERSION,
+    Correction,
+    Uncorrected,
+)
 from pat_monitor.chemometrics.drift.features import Features
 from pat_monitor.chemometrics.drift.pace import Pace
 from pat_monitor.chemometrics.drift.packing import pack
@@ -24,7 +29,7 @@ _LEAST_INFORMATION = 0.01
 _NOISE_MEMORY = 0.97
 _PRIOR_PAIRS = 5.0  # how many pairs the calibration's own error counts for
 _FEWEST_FOR_INTERVAL = 2.5
-_DOUBLING_INTERVALS = 20.0  # lab intervals without a value that add one noise variance
+_LARGEST_VALUE = 1e100  # its square must stay finite
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -80,16 +85,16 @@ class NamedLearner:
         forgetting: float | None,
         components: int,
         error: float | None,
-        span: tuple[float, float] | None,
+        centre: float,
+        spread: float,
     ) -> Self:
-        """`error` and `span` are the calibration's standard error and calibrated range, if it states them."""
+        """`centre` and `spread` describe the calibrated range. A spread of 0 is unknown."""
         size = {"bias": 1, "slope-bias": 2, "rls": 1 + components}[method]
-        low, high = span or (0.0, 0.0)
         return cls(
             method=method,
             forgetting=forgetting or DEFAULT_FORGETTING[method],
-            centre=(low + high) / 2,
-            spread=(high - low) / 4,
+            centre=centre,
+            spread=spread,
             information=np.eye(size),
             moments=np.zeros(size),
             noise_ss=_PRIOR_PAIRS * error**2 if error else 0.0,
@@ -98,7 +103,7 @@ class NamedLearner:
         )
 
     def learn(self, features: Features, value: float) -> Self:
-        frozen = float(features.frozen[0])
+        frozen, value = float(features.frozen[0]), min(max(value, -_LARGEST_VALUE), _LARGEST_VALUE)
         centre, spread = self.centre, self.spread
         if not spread:  # with no calibrated range, the first pair has to give the scale
             centre, spread = frozen, max(abs(frozen), abs(value)) / 10
@@ -128,7 +133,7 @@ class NamedLearner:
             centre=self.centre,
             spread=self.spread,
             time_s=self.pace.last_s,
-            growth_per_s=self.pace.intervals_per_s / _DOUBLING_INTERVALS,
+            growth_per_s=self.pace.intervals_per_s / DOUBLING_INTERVALS,
             noise_width=t_975(dof) * (self.noise_ss / dof) ** 0.5 if dof >= _FEWEST_FOR_INTERVAL else None,
             coefficients=covariance @ self.moments,
             covariance=covariance,

@@ -1,6 +1,7 @@
 """A frozen record as bytes: one line of JSON, then the little-endian data of each of its arrays."""
 
-from dataclasses import fields
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
 from math import prod
 from typing import Any
 
@@ -10,8 +11,17 @@ import orjson
 from pat_monitor.errors import InputError
 
 
+def _leaves(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for field in fields(record):
+        value = getattr(record, field.name)
+        if is_dataclass(value):
+            yield from _leaves(value, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, value
+
+
 def pack(kind: str, version: int, record: Any) -> bytes:
-    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    values = dict(_leaves(record))
     arrays = {
         name: value.astype(value.dtype.newbyteorder("<"), copy=False)
         for name, value in values.items()
@@ -28,18 +38,24 @@ def pack(kind: str, version: int, record: Any) -> bytes:
 
 
 def unpack(data: bytes) -> tuple[str, int, dict[str, Any]]:
-    """Return the kind, the version and the record's fields. Arrays are read-only."""
+    """Return the kind, the version and the fields. Inner records are dicts, and arrays are read-only."""
     line, _, body = data.partition(b"\n")
     try:
         header = orjson.loads(line)
-        values, offset = dict(header["values"]), 0
+        leaves, offset = dict(header["values"]), 0
         for name, (dtype, shape) in header["arrays"].items():
             # The copy aligns the array, which keeps sums in the order they had before it was stored.
-            values[name] = np.frombuffer(body, dtype, prod(shape), offset).reshape(shape).copy()
-            values[name].flags.writeable = False
-            offset += values[name].nbytes
+            leaves[name] = np.frombuffer(body, dtype, prod(shape), offset).reshape(shape).copy()
+            leaves[name].flags.writeable = False
+            offset += leaves[name].nbytes
         if offset != len(body):
             raise ValueError("bytes are left over")
+        values: dict[str, Any] = {}
+        for path, value in leaves.items():
+            inner, _, name = path.rpartition(".")
+            (values.setdefault(inner, {}) if inner else values)[name] = (
+                tuple(value) if isinstance(value, list) else value
+            )
         return header["kind"], header["version"], values
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"A stored drift correction is damaged ({error}). Restore a backup.") from error

@@ -1,100 +1,179 @@
-"""Self-tuning RLS: many filters with different drift rates, averaged by how well each predicts the lab."""
+"""Self-tuning RLS: a bank of filters, averaged by how well each has predicted the lab.
+
+docs/drift-methods.md gives the formulas. Inside, errors are counted in `unit`, and time in lab intervals.
+"""
 
 from dataclasses import dataclass, replace
-from itertools import product
+from functools import cached_property
+from math import exp, isfinite, sqrt
 from typing import Self
 
 import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats
-from pat_monitor.chemometrics.drift.contract import LEARNER_VERSION, Correction, Uncorrected
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.drift.average import AverageCorrection
+from pat_monitor.chemometrics.drift.contract import (
+    DOUBLING_INTERVALS,
+    LEARNER_VERSION,
+    Correction,
+    Uncorrected,
+)
+from pat_monitor.chemometrics.drift.doubt import Doubt, density
 from pat_monitor.chemometrics.drift.features import Features
-from pat_monitor.chemometrics.drift.named import LinearCorrection
+from pat_monitor.chemometrics.drift.filters import COUNT, PASSING_LIFE, PASSING_VARIANCE, WALK, Filters
 from pat_monitor.chemometrics.drift.pace import Pace
 from pat_monitor.chemometrics.drift.packing import pack
+from pat_monitor.chemometrics.drift.regressors import Regressors
 
-_LASTING, _PASSING, _SLOPE = np.array(
-    list(product((0, 0.003, 0.03, 0.3, 3), (0, 0.5, 3), (0, 0.02, 0.2, 1)))
-).T
+# Evidence is kept with a short memory and a long one.
+_EVIDENCE_MEMORY = np.array([[0.963], [0.995]])
+_EVIDENCE_WEIGHT = np.array([0.55, 0.2])
+_HEAD_START = np.r_[1.3, np.zeros(COUNT - 1)]  # of the filter that never corrects
+_FURTHEST_BEHIND = 6.5  # in log odds, so that any filter can soon take the lead
+_EVIDENCE_DOF, _ORDINARY_DOF = 13.0, 3.0
+_WRONG_SHARE = 0.5
+
+_NOISE_MEMORY = 0.95
+_PRIOR_NOISE, _PRIOR_PAIRS = 0.42, 2.3
+_LEAST_NOISE = 1e-4
+_JUMP = 0.75
+
+_WIDTH = 2.15  # standard deviations in a 95% half-width, until misses say otherwise
+_WIDTH_RATE = 0.1
+_MOST_STRETCH = 0.5
+_DOUBTED_MISS = 0.5
+
+_LONGEST_WAIT = 1000.0
+_LARGEST_SURPRISE, _LARGEST_REGRESSOR = 1e12, 1e3
+_FINEST_UNIT = 1e-4  # of the property's spread, for calibrations on noise-free data
+_ASSUMED_SPREAD = 5.0  # units, where the calibrated range is unknown
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class SelfTuningLearner:
-    states: Floats
-    covariances: Floats
-    noise: Floats
-    evidence: Floats
-    pace: Pace
-    run: int = 0
+    unit: float  # the calibration's error; 0 until known
+    regressors: Regressors
+    filters: Filters
+    evidence: Floats  # (2, filters): discounted log likelihoods
+    noise: Floats  # (filters,): variances
+    noise_pairs: float = _PRIOR_PAIRS
+    stretch: float = 0.0  # the logarithm of a factor on the interval
+    doubt: Doubt = Doubt()
+    pace: Pace = Pace()
     weight: float = 1.0
 
     @classmethod
-    def start(cls, components: int, error: float | None) -> Self:
-        prior = np.c_[30 * _LASTING, _PASSING, np.repeat(_SLOPE[:, None], components, axis=1)]
+    def start(cls, calibration: Calibration, error: float | None, centre: float, spread: float) -> Self:
+        """`centre` and `spread` describe the calibrated range. A spread of 0 is unknown."""
+        regressors = Regressors.of(calibration, centre, spread)
         return cls(
-            states=np.zeros(prior.shape),
-            covariances=prior[:, :, None] * np.eye(2 + components),
-            noise=np.full(len(prior), (error or 0.0) ** 2),
-            evidence=np.r_[3.0, np.zeros(len(prior) - 1)],
-            pace=Pace(),
+            unit=0.0 if error is None else max(error, _FINEST_UNIT * spread),
+            regressors=regressors,
+            filters=Filters.start(regressors.kinds),
+            evidence=np.zeros((2, COUNT)),
+            noise=np.full(COUNT, _PRIOR_NOISE),
         )
 
     def learn(self, features: Features, value: float) -> Self:
-        time_s = float(features.time_s[0])
+        frozen, time_s = float(features.frozen[0]), float(features.time_s[0])
+        if not isfinite(value - frozen):
+            return replace(self, weight=0.0)
+        if not (self.unit and self.regressors.spread):
+            scaled = self._scaled_by(frozen, value)
+            return scaled.learn(features, value) if scaled.unit else self
         pace = self.pace.after(time_s)
-        waited = min((time_s - (self.pace.last_s or time_s)) * pace.intervals_per_s, 100)
-        x = np.r_[1, 1, features.latent[0]]
-        keep = np.exp(-waited / np.r_[np.inf, 2, np.full(len(x) - 2, 100)])
-        added = np.c_[_LASTING, _PASSING, np.repeat(_SLOPE[:, None], len(x) - 2, axis=1)]
-        added *= np.r_[waited, 1 - keep[1:] ** 2]
-        states = self.states * keep
-        covariances = self.covariances * np.outer(keep, keep) + added[:, :, None] * np.eye(len(x))
-        surprise = value - float(features.frozen[0]) - states @ x
-        noise = self.noise if self.noise.all() else surprise**2 + 1e-300
-        shares = self._shares()
-        variance = 1 + covariances @ x @ x
-        size = float(shares @ surprise / np.sqrt(shares @ (variance * noise)))
-        side = 0 if abs(size) < 3 else 1 if size > 0 else -1
-        run = self.run + side if side * self.run > 0 else side
-        weight = 1.0 if not side or abs(run) >= 3 else (3 / size) ** 4
-        if abs(run) >= 3:
-            covariances[1:, 0, 0] += (surprise**2 / noise)[1:]
-        towards = covariances @ x
-        total = towards @ x + 1 + variance * (1 / max(weight, 1e-12) - 1)
-        gain = towards / total[:, None]
-        squares = surprise**2 / (variance * noise)
+        waited = 0.0 if self.pace.last_s is None else max(time_s - self.pace.last_s, 0) * pace.intervals_per_s
+        waited = min(waited, _LONGEST_WAIT)
+        filters = self.filters.after(waited, self.regressors.kinds)
+        row = self.regressors.table(features, 1.0)[0].clip(-_LARGEST_REGRESSOR, _LARGEST_REGRESSOR)
+        expected, variances = filters.expect(row)
+        surprises = min(max((value - frozen) / self.unit, -_LARGEST_SURPRISE), _LARGEST_SURPRISE) - expected
+
+        shares, noise = self._shares, self.noise
+        surprise = float(shares @ surprises)
+        if self.doubt.lost:
+            noise = np.maximum(noise, min(self.doubt.least, abs(surprise)) ** 2 / variances)
+        variances = variances * noise
+        variance = float(shares @ variances)
+        ordinary = float(shares @ density(surprises, variances, _ORDINARY_DOF))
+        verdict, doubt = self.doubt.weigh(surprise, variance, ordinary, self.regressors.spread / self.unit)
+
+        jump = _JUMP * (verdict.step * surprises) ** 2 / noise
+        filters, squares = filters.update(row, surprises, noise, verdict.belief, jump)
+        noise_pairs = _NOISE_MEMORY * self.noise_pairs + verdict.belief
+        tempered = squares * (_EVIDENCE_DOF + 1) / (_EVIDENCE_DOF + squares)
+        likelihoods = density(surprises, variances, _EVIDENCE_DOF) + _WRONG_SHARE * verdict.wrong_density
+
+        # The interval that the published correction gave this reading.
+        extra = waited / DOUBLING_INTERVALS + (
+            0 if features.leverage is None else float(features.leverage[0])
+        )
+        variance += float(shares @ ((surprises - surprise) ** 2 + extra * noise))
         return replace(
             self,
-            states=states + gain * surprise[:, None],
-            covariances=covariances - towards[:, :, None] * towards[:, None, :] / total[:, None, None],
-            noise=np.maximum(noise * (0.93 + 0.07 * np.minimum(squares, 9)), 1e-300),
-            evidence=0.97 * self.evidence
-            - weight * (np.log(variance * noise) / 2 + 3 * np.log1p(squares / 5)),
+            filters=filters,
+            evidence=self._evidence_after(likelihoods),
+            noise=np.maximum(noise * (1 + verdict.belief / noise_pairs * (tempered - 1)), _LEAST_NOISE),
+            noise_pairs=noise_pairs,
+            stretch=self._stretch_after(abs(surprise) / sqrt(variance), verdict.belief),
+            doubt=doubt,
             pace=pace,
-            run=run,
-            weight=weight,
+            weight=verdict.belief,
         )
 
+    def _scaled_by(self, frozen: float, value: float) -> Self:
+        """Where the calibration states no error or no range, the first pair that differs has to stand in."""
+        spread = self.regressors.spread
+        unit = self.unit or (
+            max(min(abs(value - frozen), spread), _FINEST_UNIT * spread) or abs(value - frozen)
+        )
+        if spread:
+            return replace(self, unit=unit)
+        return replace(
+            self, unit=unit, regressors=replace(self.regressors, centre=frozen, spread=_ASSUMED_SPREAD * unit)
+        )
+
+    def _evidence_after(self, likelihoods: Floats) -> Floats:
+        evidence: Floats = _EVIDENCE_MEMORY * self.evidence + np.log(likelihoods)
+        odds = _EVIDENCE_WEIGHT @ evidence + _HEAD_START
+        evidence[0] += np.maximum(odds.max() - _FURTHEST_BEHIND - odds, 0) / _EVIDENCE_WEIGHT[0]
+        return evidence
+
+    def _stretch_after(self, deviations: float, belief: float) -> float:
+        """Steer the share of misses to 5% (after Gibbs and Candes 2021). Doubted values count for less."""
+        missed = deviations > _WIDTH * exp(self.stretch)
+        stretch = self.stretch + _WIDTH_RATE * (missed - 0.05) * belief**_DOUBTED_MISS
+        return float(min(max(stretch, -_MOST_STRETCH), _MOST_STRETCH))
+
+    @cached_property
     def _shares(self) -> Floats:
-        shares: Floats = np.exp(self.evidence - self.evidence.max())
+        odds = _EVIDENCE_WEIGHT @ self.evidence + _HEAD_START
+        shares: Floats = np.exp(odds - odds.max())
         return shares / shares.sum()
 
-    @property
+    @cached_property
     def correction(self) -> Correction:
         if self.pace.last_s is None:
             return Uncorrected()
-        shares = self._shares()
-        merge = np.eye(self.states.shape[1])[1:]
-        merge[0, :2] = 1, 0.6
-        return LinearCorrection(
-            method="rls",
-            centre=0.0,
-            spread=0.0,
+        shares, filters, per_s = self._shares, self.filters, self.pace.intervals_per_s
+        noise = float(shares @ self.noise)
+        by_noise = shares * self.noise / noise
+        mean = shares @ filters.coefficients
+        apart = filters.coefficients - mean
+        covariance = (by_noise @ filters.covariances.reshape(COUNT, -1)).reshape(len(mean), -1)
+        covariance += (apart.T * (shares / noise)) @ apart
+        covariance.flat[:: len(mean) + 1] += 1e-9 * covariance.trace()  # rounding mustn't leave it singular
+        root = np.linalg.cholesky(covariance)[np.tri(len(mean), dtype=bool)]
+        return AverageCorrection(
+            regressors=self.regressors,
             time_s=self.pace.last_s,
-            growth_per_s=self.pace.intervals_per_s * float(shares @ (_LASTING + 0.1 * _PASSING + 0.01)),
-            noise_width=2.1 * float(shares @ self.noise) ** 0.5,
-            coefficients=merge @ (shares @ self.states),
-            covariance=merge @ np.tensordot(shares, self.covariances, 1) @ merge.T,
+            fading_per_s=per_s / PASSING_LIFE,
+            passing_variance=float(by_noise @ PASSING_VARIANCE),
+            growth_per_s=per_s * (float(by_noise @ WALK) + 1 / DOUBLING_INTERVALS),
+            noise_width=_WIDTH * exp(self.stretch) * sqrt(noise) * self.unit,
+            coefficients=mean * self.unit,
+            root=root.clip(-6e4, 6e4).astype(np.float16),
         )
 
     def to_bytes(self) -> bytes:

@@ -1,0 +1,73 @@
+"""Tell an ordinary lab value from a wrong one, and from a real step. Sizes are in the learner's unit."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import TypeVar
+
+from pat_monitor.chemometrics.arrays import Floats
+
+_WRONG_ODDS = 0.09
+_WRONG_SIZE = 5.6  # in standard deviations of the property
+_STEP_ODDS = 0.05  # of a step, when the last value was doubted
+_SMALL_STEP = (
+    5.0  # standard deviations: two alike values can prove a step of this size, but a larger needs three
+)
+_THIRD_ODDS = 3.4
+_STEP_SLACK = 0.07  # the share by which the values after a step may differ, beyond their noise
+_LOST_AFTER = 4  # doubted values in a row
+
+Size = TypeVar("Size", float, Floats)
+
+
+def density(surprise: Size, variance: Size, dof: float) -> Size:
+    """Student's t, without its constant, which is nearly the same for any `dof` from 3 up."""
+    height: Size = (1 + surprise * surprise / (dof * variance)) ** (-(dof + 1) / 2) / variance**0.5
+    return height
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Verdict:
+    belief: float  # the chance that the value is right
+    step: float  # the chance that it is right and that the bias has jumped
+    wrong_density: float
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Doubt:
+    """What is remembered of the last values."""
+
+    surprise: float = 0.0
+    last: float = 0.0  # the chance that the last value was wrong
+    before: float = 0.0  # and the one before, if it lay on the same side
+    run: int = 0  # doubted values in a row
+    least: float = 0.0  # the smallest surprise in that run
+
+    @property
+    def lost(self) -> bool:
+        """So many values were doubted, with no step to explain them, that the noise must have grown."""
+        return self.run >= _LOST_AFTER
+
+    def weigh(
+        self, surprise: float, variance: float, ordinary: float, spread: float
+    ) -> tuple[Verdict, "Doubt"]:
+        """`ordinary` is the surprise's density if nothing happened, and `spread` the property's deviation."""
+        wrong = _WRONG_ODDS * density(surprise, _WRONG_SIZE**2 * (1 + spread * spread) + variance, 3)
+        same_side, step = surprise * self.surprise > 0, 0.0
+        if same_side:
+            size = abs(self.surprise) / (_SMALL_STEP * sqrt(variance))
+            odds = _STEP_ODDS * self.last * (1 / (1 + size**4) + _THIRD_ODDS * self.before)
+            step = odds * density(
+                surprise - self.surprise, 2 * variance + (_STEP_SLACK * self.surprise) ** 2, 5
+            )
+        total = ordinary + wrong + step
+        verdict = Verdict(belief=(ordinary + step) / total, step=step / total, wrong_density=wrong)
+        if verdict.step > 0.5:
+            # If the step was a run of wrong values after all, the first right one undoes it.
+            return verdict, Doubt(surprise=-surprise, last=verdict.step, before=1.0)
+        return verdict, Doubt(
+            surprise=surprise,
+            last=wrong / total,
+            before=self.last * same_side,
+            run=self.run + 1 if verdict.belief < 0.5 else 0,
+            least=min(self.least, abs(surprise)) if self.run else abs(surprise),
+        )

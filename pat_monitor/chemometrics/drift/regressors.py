@@ -1,0 +1,111 @@
+"""What the self-tuning correction regresses on. Every column is free of units, and near 1 in size when healthy.
+
+Stored corrections are coefficients of these columns, so a change here needs a new version of their format.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import shake_128
+from math import exp, sqrt
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.drift.features import Features
+
+# The kinds of column, in their order.
+LASTING, PASSING, GAIN, MISFIT, SCORE, RESIDUAL, CURVE = range(7)
+
+_MOST_SCORES = 20
+_PROJECTIONS = 40  # residuals and curves together
+_CURVE_LENGTH = 1.3  # in standard distances of the calibration samples from their centre
+# A residual counts in proportion up to about this many times the typical Q, and then stops growing,
+# so that a wild spectrum can't draw a wild correction.
+_LARGEST_MISFIT = 170.0
+
+
+def _spread_directions(variables: int, count: int) -> Floats:
+    """Pseudo-random columns of length sqrt(variables), as near orthogonal as can be, and the same for ever."""
+    # NumPy doesn't promise that its generators keep their streams. A hash does.
+    draws = np.frombuffer(shake_128(b"drift").digest(2 * variables * count), "<i2") + 0.5
+    left, _, right = np.linalg.svd(draws.reshape(variables, count), full_matrices=False)
+    directions = left @ right
+    scaled: Floats = directions * (sqrt(variables) / np.linalg.norm(directions, axis=0))
+    return scaled
+
+
+@lru_cache(maxsize=64)
+def _sketch(variables: int) -> Floats:
+    """A projection to at most `_PROJECTIONS` numbers that nearly keeps lengths and angles."""
+    if variables <= _PROJECTIONS:
+        return np.eye(variables)
+    return _spread_directions(variables, _PROJECTIONS) / sqrt(_PROJECTIONS)
+
+
+@lru_cache(maxsize=256)
+def _frequencies(variables: int, waves: int) -> Floats:
+    """Those of random Fourier features (Rahimi and Recht 2007), over two octaves."""
+    return _spread_directions(variables, waves) * (np.geomspace(0.5, 2, waves) / _CURVE_LENGTH)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Regressors:
+    centre: float  # of the frozen prediction
+    spread: float  # 0 until known
+    components: int
+    typical_q: float  # 0 if there is no Q
+    input_size: float  # the typical length of a row of inputs; 0 if the scores stand in for the inputs
+    explained: NDArray[np.float32]  # (components, residuals): the scores' part of the sketch, over sqrt(Q)
+
+    @classmethod
+    def of(cls, calibration: Calibration, centre: float, spread: float) -> Self:
+        model, typical = calibration.model, calibration.typical.get("q")
+        typical_q = exp(typical.mean) if typical else 0.0
+        input_size, explained = 0.0, np.empty((model.components, 0))
+        if typical_q and model.loadings is not None and model.residual_rotation is None:
+            input_size = sqrt(np.vdot(model.loadings, model.loadings) + typical_q)
+            explained = model.loadings @ _sketch(len(model.centre)) / sqrt(typical_q)
+        return cls(
+            centre=centre,
+            spread=spread,
+            components=model.components,
+            typical_q=typical_q,
+            input_size=input_size,
+            explained=explained.astype(np.float32),
+        )
+
+    @property
+    def kinds(self) -> Ints:
+        """The kind of each column."""
+        scores = min(self.components, _MOST_SCORES)
+        return np.repeat(np.arange(CURVE + 1), (1, 1, 1, 1, scores, self.explained.shape[1], 2 * self._waves))
+
+    @property
+    def _waves(self) -> int:
+        """Few inputs leave room for curves, and it is with few that lab values suffice to learn them."""
+        variables: int = self.explained.shape[1] or self.components
+        return max(_PROJECTIONS - variables, 0) // 2 if variables else 0
+
+    def table(self, features: Features, passing: Floats | float) -> Floats:
+        """Return (readings, columns). `passing` is how much of the passing bias is left at each reading."""
+        residuals, waves = self.explained.shape[1], self._waves
+        first = SCORE + min(self.components, _MOST_SCORES)
+        table = np.empty((len(features.frozen), first + residuals + 2 * waves))
+        table[:, LASTING], table[:, PASSING] = 1.0, passing
+        table[:, GAIN] = (features.frozen - self.centre) / self.spread
+        misfit = features.q / self.typical_q if features.q is not None and self.typical_q else np.ones(1)
+        table[:, MISFIT] = np.log(0.5 + 0.5 * misfit)
+        scores = features.latent / sqrt(self.components or 1)
+        table[:, SCORE:first] = scores[:, :_MOST_SCORES]
+        if residuals:
+            sketch = features.inputs @ _sketch(features.inputs.shape[1]) / sqrt(self.typical_q)
+            sketch -= features.latent @ self.explained
+            table[:, first : first + residuals] = sketch / np.sqrt(1 + misfit / _LARGEST_MISFIT)[:, None]
+        if waves:
+            place = features.inputs / self.input_size if residuals else scores
+            phases = place @ _frequencies(place.shape[1], waves)
+            table[:, -2 * waves :] = np.hstack([np.cos(phases), np.sin(phases)]) / sqrt(waves)
+        return table
