@@ -1,48 +1,173 @@
 """`replay`: recorded readings and lab values through the monitor's own core."""
 
-import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from pat_monitor.cli.calibrate import DESTINATION, SOURCE, check_destinations
+from pat_monitor.cli.config_options import chosen_stream, period_options, stream_option
 from pat_monitor.cli.table_options import table_options
-from pat_monitor.files.read_options import ReadOptions
+from pat_monitor.errors import InputError, raise_problems
+from pat_monitor.files.read_options import DEFAULTS, ReadOptions
+
+if TYPE_CHECKING:
+    from pat_monitor.core.setup import Setup
+    from pat_monitor.files.csv_output import Columns
+    from pat_monitor.replay.run import Run
+    from pat_monitor.replay.tables import Recording
+    from pat_monitor.report.replay_findings import Findings
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
-@click.argument("table", type=click.Path(path_type=Path))
-@click.option("--lab", type=click.Path(path_type=Path), required=True, help="The table of lab values.")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("table", type=SOURCE, required=False)
+@click.option("--lab", type=SOURCE, help="The table of lab values.")
+@stream_option
+@period_options
+@click.option("-o", "--output", type=DESTINATION, help="The CSV file to write. [default: standard output]")
+@click.option("--report", type=DESTINATION, help="Also write an HTML report with plots.")
+@click.option("--shadow", is_flag=True, help="Give the results of the shadow calibrations instead.")
+@click.option(
+    "--method", type=click.Choice(["self-tuning", "bias", "slope-bias", "rls"]), help="[default: self-tuning]"
+)
+@click.option("--forgetting", type=float, help="For a named method, such as 0.98; 1 forgets nothing.")
+@click.option("--mode", type=click.Choice(["automatic", "shadow", "off"]), help="[default: automatic]")
+@click.option(
+    "--lag", "lag_s", type=float, metavar="SECONDS", help="The probe sees a sample this much earlier."
+)
+@click.option(
+    "--window", "window_s", type=float, metavar="SECONDS", help="Pair with the mean over this time."
+)
+@click.option(
+    "--tolerance", "tolerance_s", type=float, metavar="SECONDS", help="The furthest reading to pair with."
+)
+@click.option(
+    "--lab-delay",
+    type=float,
+    metavar="SECONDS",
+    help="From sample to result, where no reported time is given.",
+)
+@click.option("--resample", is_flag=True, help="Interpolate spectra whose grid is not the calibration's.")
 @table_options
-def replay(file: Path, table: Path, lab: Path, options: ReadOptions) -> None:
-    """Predict each row of TABLE with the calibration in FILE, correcting drift as the monitor would."""
+def replay(
+    file: Path, table: Path | None, lab: Path | None, stream: str | None, period: tuple[int, int],
+    output: Path | None, report: Path | None, shadow: bool, lab_delay: float | None, resample: bool,
+    options: ReadOptions, **choices: Any,
+) -> None:  # fmt: skip
+    """Play recorded readings and lab values as the monitor would, and print the results as CSV.
+
+    \b
+    replay FILE.patcal TABLE --lab TABLE    a table under one calibration
+    replay CONFIG.toml                      the stored history under the present settings
+    replay CONFIG.toml TABLE [--lab TABLE]  a table under a stream's settings and alarms
+
+    Options come before a configuration's settings. The monitor may be running, and its store is not changed.
+    """
+    import logging
+    from tempfile import TemporaryFile
+
+    from pat_monitor.files.csv_output import whole_csv
+    from pat_monitor.history.store import Store
+    from pat_monitor.replay.run import Run
+    from pat_monitor.replay.stored import stored_script
+    from pat_monitor.replay.tables import read_recording, table_script
+
+    configured = file.suffix.lower() == ".toml"
+    faults = [
+        (
+            not configured and not table,
+            "a calibration needs a TABLE of readings. Or name a .toml configuration.",
+        ),
+        (
+            not configured and table and not lab,
+            "give the lab values with --lab, or use `pat-monitor predict`.",
+        ),
+        (not configured and stream, "--stream is for a .toml configuration."),
+        (
+            configured and lab and not table,
+            "--lab needs a TABLE of readings. The store has its own lab values.",
+        ),
+        (not table and options != DEFAULTS, "the options for reading tables need a TABLE."),
+        (lab_delay is not None and not lab, "--lab-delay is for the table given with --lab."),
+        (not 0 <= (lab_delay or 0) <= 1e9, "--lab-delay must be a number of seconds, zero or more."),
+    ]
+    raise_problems("replay", [text for found, text in faults if found])
+    check_destinations([output, report], [file, table, lab])
+    chosen = {key: value for key, value in choices.items() if value is not None}
+    setup = _setup(file, configured, stream, chosen, has_lab=bool(lab), resample=resample)
+    logging.getLogger("pat_monitor").setLevel(logging.ERROR)  # alarms go in the summary instead
+
+    with ExitStack() as stack:
+        recording = None
+        if table:
+            recording = read_recording(table, options, setup, period, stack.enter_context(TemporaryFile()))
+            script = table_script(recording, setup, lab, options, period, lab_delay)
+        else:
+            store = stack.enter_context(Store(setup.site.state_dir, read_only=True))
+            script = stored_script(store, setup, period)
+        run = Run(script, stack.enter_context(Store(None)))
+        if shadow and not any(lane.shadow for lane in run.lanes.values()):
+            raise InputError("--shadow needs a stream with shadow_calibrations.")
+        with whole_csv(output) as writer:
+            for columns in _columns(run, recording, shadow=shadow, named=configured):
+                writer.write(columns)
+            findings = run.findings()
+    _tell(findings)
+    if report:
+        from pat_monitor.report.replay import replay_report
+
+        title = f"Replay of {findings.stream if configured else file.name}"
+        report.write_text(replay_report(findings, title), encoding="utf-8")
+        click.echo(f"Wrote {report}", err=True)
+
+
+def _setup(
+    file: Path, configured: bool, stream: str | None, lab: dict[str, Any], *, has_lab: bool, resample: bool
+) -> "Setup":
+    from pat_monitor.files.calibration_file import load_calibration
+    from pat_monitor.files.config_file import load_setup
+    from pat_monitor.replay.script import default_setup, one_stream
+
+    setup = (
+        load_setup(file) if configured else default_setup(load_calibration(file, samples=False), file.stem)
+    )
+    name = chosen_stream(setup.site, stream)
+    if has_lab and not setup.site.streams[name].lab:
+        lab = {"mode": "automatic"} | lab
+    return one_stream(setup, name, lab, resample=resample)
+
+
+def _columns(run: "Run", recording: "Recording | None", *, shadow: bool, named: bool) -> Iterator["Columns"]:
     from dataclasses import replace
 
-    import numpy as np
-
-    from pat_monitor.config.streams import Lab
-    from pat_monitor.files.calibration_file import load_calibration
-    from pat_monitor.files.csv_output import CsvWriter
-    from pat_monitor.files.lab_tables import read_lab
-    from pat_monitor.files.tables import bind_table, read_table
     from pat_monitor.history.export import unpack
-    from pat_monitor.history.store import Store
-    from pat_monitor.replay.player import Player
-    from pat_monitor.replay.tables import STREAM, default_setup, table_readings, time_order
 
-    calibration, readings = load_calibration(file, samples=False), read_table(table, options)
-    bind_table(calibration, readings)
-    order, times_us = time_order(readings)
-    values = read_lab(
-        lab, options, stream=STREAM, properties=[known.name for known in calibration.properties]
-    )
-    with Store(None) as store:
-        player = Player(default_setup(calibration, file.stem, Lab(mode="automatic")), store, int(times_us[0]))
-        blocks = player.play(table_readings(readings, STREAM, calibration.tags), values)
-        rows = [row for block in blocks for row in block]
-    results = unpack([rows[place] for place in np.argsort(order).tolist()], {calibration.id: calibration})
-    assert readings.times_us is not None
-    CsvWriter(sys.stdout.buffer).write(replace(results, times_us=readings.times_us).columns(ids=readings.ids))
+    lanes = {id: lane for id, lane in run.lanes.items() if lane.shadow == shadow}
+    calibrations = {id: lane.calibration for id, lane in lanes.items()}
+    blocks = ([row for row in rows if row.shadow == shadow] for rows in run.results())
+    for indexes, rows in recording.in_own_order(blocks) if recording else (([], rows) for rows in blocks):
+        table, ids = unpack(rows, calibrations), None
+        if recording:
+            table = replace(table, times_us=recording.times_us[indexes])
+            ids = recording.ids and [recording.ids[index] for index in indexes]
+        names = {
+            "batch": [row.batch or "" for row in rows],
+            "calibration": [lanes[row.calibration].name if row.calibration else "" for row in rows],
+        }
+        yield table.columns(ids=ids, extra=names if named else None)
+
+
+def _tell(findings: "Findings") -> None:
+    from pat_monitor.report import replay_tables as tables
+    from pat_monitor.report.calibration_text import _lay_out, printable
+
+    listings = [part(findings) for part in (tables.overview, tables.held_back, tables.errors, tables.alarms)]
+    click.echo("\n\n".join(_lay_out(listing) for listing in listings if listing.cells), err=True)
+    for note in findings.notes:
+        click.echo(f"Warning: {printable(note)}", err=True)
 
 
 COMMANDS = [replay]

@@ -1,18 +1,37 @@
-"""Play one stream's readings and lab values in the order in which they would have arrived."""
+"""Play one stream's readings, lab values and operators' actions in the order in which they would have come."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import accumulate
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, groupby, pairwise
+from statistics import median
+from typing import NamedTuple
 
 from pat_monitor.core.events import Delivery, LabValue, Reading
+from pat_monitor.core.lab_versions import Origin
+from pat_monitor.core.pace import Pace
 from pat_monitor.core.pairing import NEIGHBOURS, span
 from pat_monitor.core.results import Now
 from pat_monitor.core.setup import Setup
+from pat_monitor.errors import InputError
 from pat_monitor.history.readings import LATEST_US, Row
 from pat_monitor.history.retention import forget_before
 from pat_monitor.history.store import Store
 from pat_monitor.station.station import Station
+
+Action = Callable[[Station, Now], object]
+
+
+class Event(NamedTuple):
+    """A lab value or an operator's action. It counts for the readings after `time_us`."""
+
+    time_us: int
+    what: LabValue | Action
+    origin: Origin = "folder"
+
+
+def reported(value: LabValue, origin: Origin = "folder") -> Event:
+    """A lab value at its reported time. None is known before its sample was drawn."""
+    return Event(max(value.reported_us or value.sampled_us, value.sampled_us), value, origin)
 
 
 class Player:
@@ -22,31 +41,57 @@ class Player:
         self.store, self.station = store, Station(store, setup, _at(first_us))
         (self.stream,) = self.station.streams.values()
 
-    def play(self, blocks: Iterable[Sequence[Reading]], labs: Iterable[LabValue]) -> Iterator[list[Row]]:
-        """Yield each block's results. Readings must rise in time. No value is known before its sample."""
-        values = [
-            replace(one, reported_us=max(one.reported_us or one.sampled_us, one.sampled_us)) for one in labs
-        ]
-        values.sort(key=lambda one: one.reported_us or 0)
-        reported_us = [one.reported_us or 0 for one in values]
-        earliest_us = [*accumulate((one.sampled_us for one in reversed(values)), min, initial=LATEST_US)][
-            ::-1
-        ]
-        given, last_us = 0, 0
+    def play(
+        self, blocks: Iterable[Sequence[Reading]], labs: Iterable[LabValue | Event]
+    ) -> Iterator[list[Row]]:
+        """Yield each block's results. Readings must rise in time; how they are cut into blocks is all one."""
+        events = [one if isinstance(one, Event) else reported(one) for one in labs]
+        events.sort(key=lambda event: event.time_us)
+        drawn_us = (
+            one.what.sampled_us if isinstance(one.what, LabValue) else LATEST_US for one in events[::-1]
+        )
+        earliest_us = [*accumulate(drawn_us, min, initial=LATEST_US)][::-1]
+        done = 0
         for block in blocks:
-            last_us = block[-1].time_us
-            due = bisect_left(reported_us, last_us)
-            self._deliver(Delivery(readings=list(block), lab_values=values[given:due]), None, last_us)
-            given = due
-            yield self.store.readings.rows(self.stream.name, block[0].time_us, last_us)
-            self._forget(min(earliest_us[given], last_us))
-        last_us = max(last_us, *reported_us[-1:], 0)
-        self._deliver(Delivery(lab_values=values[given:]), _at(last_us), last_us)
+            times_us, start = [reading.time_us for reading in block], 0
+            if self.stream.last_us is None:
+                self._learn_pace(times_us)
+            while start < len(block):
+                first = done
+                while done < len(events) and events[done].time_us < times_us[start]:
+                    done += 1
+                self._act(events[first:done])
+                end = bisect_right(times_us, events[done].time_us) if done < len(events) else len(block)
+                self._deliver(Delivery(readings=list(block[start:end])), times_us[end - 1])
+                start = end
+            yield self.store.readings.rows(self.stream.name, times_us[0], times_us[-1])
+            self._forget(min(earliest_us[done], times_us[-1]))
+        self._act(events[done:])
 
-    def _deliver(self, delivery: Delivery, now: Now | None, last_us: int) -> None:
-        self.station.deliver(delivery, now, origin="folder")
-        while self.station.catch_up(_at(last_us)):
+    def _learn_pace(self, times_us: Sequence[int]) -> None:
+        """A monitor knows from its store how often readings come, so slow ones raise no alarm at the start."""
+        if spacings_us := [after - before for before, after in pairwise(times_us[:10])]:
+            settings, pace = self.stream.settings, Pace(times_us[0] / 1e6, median(spacings_us) / 1e6)
+            pace.configure(settings.alarms.no_data_s, settings.period_s)
+            self.stream.pace = pace
+
+    def _act(self, events: Sequence[Event]) -> None:
+        for (time_us, origin), group in groupby(events, lambda event: (event.time_us, event.origin)):
+            together = [event.what for event in group]
+            if values := [what for what in together if isinstance(what, LabValue)]:
+                self._deliver(Delivery(lab_values=values), time_us, origin)
+            for action in (what for what in together if not isinstance(what, LabValue)):
+                action(self.station, _at(time_us))
+
+    def _deliver(self, delivery: Delivery, time_us: int, origin: Origin = "folder") -> None:
+        station, now = self.station, _at(time_us)
+        station.deliver(delivery, None if delivery.readings else now, origin=origin)
+        while station.catch_up(now):
             pass
+        if not station.storage.working:
+            # A monitor carries on without learning. A replay that did so would give other numbers.
+            faults = (alarm.message for alarm in station.board.of("") if alarm.kind == "storage")
+            raise InputError(f"The replay's scratch space failed: {next(faults, '')}")
 
     def _forget(self, needed_us: int) -> None:
         name, lab = self.stream.name, self.stream.settings.lab

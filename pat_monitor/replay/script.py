@@ -1,0 +1,73 @@
+"""All that one replay plays, and the settings that it plays under."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.records import checking
+from pat_monitor.config.inputs import Folder
+from pat_monitor.config.site import Site
+from pat_monitor.config.streams import Lab, Stream
+from pat_monitor.core.events import Reading
+from pat_monitor.core.lineup import Lineup
+from pat_monitor.core.setup import Setup
+from pat_monitor.files.calibration_file import calibration_bytes
+from pat_monitor.replay.player import Event
+
+STREAM = "replay"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Script:
+    setup: Setup  # of one stream
+    source: str  # where the readings are from, in words
+    first_us: int  # of the readings
+    last_us: int
+    blocks: Iterable[Sequence[Reading]]
+    events: Sequence[Event] = ()
+    notes: Sequence[str] = ()  # what the reader of the results should know
+
+
+def default_setup(calibration: Calibration, name: str) -> Setup:
+    """One stream that reads files, with no limits or caps."""
+    stream = Stream(folder=Folder(path=Path()))
+    return Setup(
+        site=Site(streams={STREAM: stream}),
+        lineups={STREAM: Lineup(default=(calibration.id,), names={calibration.id: name})},
+        calibrations={calibration.id: calibration},
+        files={calibration.id: (name, calibration_bytes(replace(calibration, samples=None, summary=None)))},
+    )
+
+
+def one_stream(setup: Setup, name: str, lab: Mapping[str, Any], *, resample: bool = False) -> Setup:
+    """Keep one stream of a setup, with the keys in `lab` laid over its lab settings."""
+    stream, lineup = setup.site.streams[name], setup.lineups[name]
+    settings = None
+    if stream.lab or lab:
+        kept = dict(stream.lab or {"mode": "automatic"})
+        if lab.get("method", kept.get("method")) != kept.get("method"):
+            kept["forgetting"] = None  # it was the other method's
+        with checking("the options"):
+            settings = Lab.model_validate({**kept, **lab, "second_person": False})
+    stream = stream.model_copy(update={"lab": settings, "resample": resample or stream.resample})
+    return Setup(
+        site=setup.site.model_copy(update={"streams": {name: stream}}),
+        lineups={name: lineup},
+        calibrations={id: setup.calibrations[id] for id in lineup.names},
+        files={id: setup.files[id] for id in lineup.names},
+    )
+
+
+def only_stream(setup: Setup) -> tuple[str, Stream]:
+    ((name, stream),) = setup.site.streams.items()
+    return name, stream
+
+
+def tag_names(setup: Setup) -> tuple[str, ...]:
+    """The tags that the one stream's readings carry, in order. A folder's are those its calibrations need."""
+    name, stream = only_stream(setup)
+    lineup = setup.lineups[name]
+    needed = (tag for id in (*lineup.live, *lineup.shadow) for tag in setup.calibrations[id].tags)
+    return tuple(dict.fromkeys(needed if stream.folder else stream.tags))

@@ -1,0 +1,180 @@
+"""A stream's stored readings, lab values and operators' actions, as a script."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import repeat
+
+import numpy as np
+
+from pat_monitor.chemometrics.status import Status
+from pat_monitor.core.correction import Key
+from pat_monitor.core.events import LabValue, Reading
+from pat_monitor.core.results import Layout, Now
+from pat_monitor.core.setup import Setup
+from pat_monitor.errors import InputError
+from pat_monitor.files.times import time_text
+from pat_monitor.history.journal import Entry
+from pat_monitor.history.readings import EARLIEST_US, LATEST_US
+from pat_monitor.history.store import Store
+from pat_monitor.replay.player import Action, Event, reported
+from pat_monitor.replay.script import Script, only_stream, tag_names
+from pat_monitor.station import lineups
+from pat_monitor.station.actions import Actions
+from pat_monitor.station.learning import MONITOR
+from pat_monitor.station.station import Station
+
+_BLOCK = 1024
+_MARGIN_US = 300_000_000  # a sample drawn this long before the first reading may still pair with it
+
+# What only the source could tell. The rest of a stored status is judged afresh.
+_FROM_SOURCE = int(
+    Status.BAD_QUALITY | Status.UNCERTAIN_QUALITY | Status.SUSPENDED | Status.MISSING_TAG
+    | Status.EMPTY | Status.BACKFILLED | Status.TIME_REPLACED
+)  # fmt: skip
+
+
+def stored_script(store: Store, setup: Setup, period: tuple[int, int]) -> Script:
+    """`setup` has one stream. Its calibrations are taken as promoted, and as approved."""
+    name, settings = only_stream(setup)
+    running, pending = lineups.choose(store, name, settings, setup.lineups[name])
+    setup = replace(setup, lineups={name: pending or running})
+    first_us, last_us = _extent(store, name, period)
+    notes, events = [], []
+    if (oldest_us := store.readings.times(name, period[0] - 1, 1)[0]) < first_us:
+        notes.append(
+            f"The spectra from {time_text(oldest_us)} to {time_text(first_us)} are no longer stored. "
+            "retention.spectra_days and spectra_gb set how many are kept."
+        )
+    if lab := settings.lab:
+        from_us = first_us - _MARGIN_US + min(round(lab.lag_s * 1e6), 0)
+        events = [*_lab_values(store, name, from_us, period[1]), *_actions(store, name, first_us)]
+        if next(store.labs.pairs(name, None, EARLIEST_US, from_us - 1), None):
+            notes.append(
+                "The replay starts with no correction, while the monitor had learned from earlier lab values."
+            )
+    return Script(
+        setup=setup,
+        source=f"the store in {store.folder}",
+        first_us=first_us,
+        last_us=last_us,
+        blocks=_readings(store, name, tag_names(setup), first_us, last_us),
+        events=events,
+        notes=notes,
+    )
+
+
+def _extent(store: Store, name: str, period: tuple[int, int]) -> tuple[int, int]:
+    """The times of the first and last readings whose inputs are stored. Later ones are not waited for."""
+    for _, rows, _ in store.readings.runs(name, *period):
+        return rows[0].time_us, store.readings.times(name, period[1] + 1, -1)[0]
+    ends = [*store.readings.times(name, EARLIEST_US, 1), *store.readings.times(name, LATEST_US, -1)]
+    if not ends:
+        raise InputError(
+            f"{store.folder} holds no readings of {name}. Run the monitor first, or give a table."
+        )
+    if store.readings.rows(name, *period, 1):
+        raise InputError(
+            f"The spectra of {name} in that period are no longer stored. Choose a later one; "
+            "retention.spectra_days and spectra_gb set how many are kept."
+        )
+    raise InputError(
+        f"{name} has no readings in that period. Its readings run from {time_text(ends[0])} to "
+        f"{time_text(ends[1])}; check --from and --to."
+    )
+
+
+def _readings(
+    store: Store, name: str, tags: Sequence[str], first_us: int, last_us: int
+) -> Iterator[list[Reading]]:
+    for layout, rows, data in store.readings.runs(name, first_us, last_us):
+        spectra, stored_tags = layout.unpack(data, len(rows))
+        values = np.full((len(rows), len(tags)), np.nan)
+        for column, tag in enumerate(tags):
+            if stored_tags is not None and tag in layout.tags:
+                values[:, column] = stored_tags[:, layout.tags.index(tag)]
+        axis, kept = layout.axis_values, _FROM_SOURCE | _unreadable(layout)
+        each = zip(rows, repeat(None) if spectra is None else spectra, values.tolist(), strict=False)
+        readings = [
+            Reading(name, row.time_us, spectrum, axis, tuple(own), row.status & kept, row.batch)
+            for row, spectrum, own in each
+        ]
+        for start in range(0, len(readings), _BLOCK):
+            yield readings[start : start + _BLOCK]
+
+
+def _unreadable(layout: Layout) -> int:
+    """The bits that here tell of a spectrum or axis that could not be read, and not of a calibration."""
+    if not layout.points:
+        return int(Status.WRONG_LENGTH)
+    return int(Status.WRONG_AXIS) if layout.axis is None else 0
+
+
+def _lab_values(store: Store, stream: str, first_us: int, last_us: int) -> Iterator[Event]:
+    """Each version when it was first stated and, if it was stated again, when it last was."""
+    for name in store.labs.properties(stream):
+        for sampled_us, versions in store.labs.versions(stream, name, first_us, last_us).items():
+            for version in versions:
+                for time_us in sorted({version.first_us, version.last_us}):
+                    value = LabValue(
+                        stream=stream, property=name, sampled_us=sampled_us, reported_us=time_us,
+                        value=version.value, text=version.text, unit=version.unit,
+                        withdrawn=bool(version.withdrawn), sample_id=version.sample_id, source=version.source,
+                    )  # fmt: skip
+                    yield reported(value, version.origin)
+
+
+def _actions(store: Store, stream: str, first_us: int) -> Iterator[Event]:
+    for entry in store.journal.entries(stream):
+        # The monitor's own resets, at batch changes, follow from the present settings.
+        if entry.who == MONITOR or not entry.action.startswith("correction "):
+            continue
+        detail = json.loads(entry.detail)
+        if entry.action == "correction reset":
+            time_us, action = max(entry.time_us, detail["from_us"] - 1), _reset(entry, detail["from_us"])
+        elif entry.action == "correction approved":
+            time_us, action = entry.time_us, _approval(entry)
+        elif entry.action == "correction rolled back":
+            key = Key(stream, detail["calibration"], entry.subject)
+            target = store.corrections.revisions(key, 1, detail["to"])
+            time_us, action = entry.time_us, _rollback(entry, target[0].time_us if target else EARLIEST_US)
+        else:
+            continue
+        if time_us >= first_us:
+            yield Event(time_us, action, "person")
+
+
+def _reset(entry: Entry, from_us: int) -> Action:
+    def reset(station: Station, now: Now) -> None:
+        if entry.subject in ("", *station.streams[entry.stream].properties):
+            Actions(station, entry.who, entry.why, now).reset(entry.stream, entry.subject or None, from_us)
+
+    return reset
+
+
+def _approval(entry: Entry) -> Action:
+    """Approve whatever the replay proposes for the property at that time."""
+
+    def approve(station: Station, now: Now) -> None:
+        for name, (lane, column) in station.streams[entry.stream].published().items():
+            if name == entry.subject and (proposal := lane.tracks[column].awaiting_approval):
+                Actions(station, entry.who, entry.why, now).approve(entry.stream, proposal)
+
+    return approve
+
+
+def _rollback(entry: Entry, to_us: int) -> Action:
+    """Other settings number the revisions otherwise, so go back to the one in force at the same time."""
+
+    def roll_back(station: Station, now: Now) -> None:
+        for name, (lane, column) in station.streams[entry.stream].published().items():
+            track = lane.tracks[column]
+            if name != entry.subject or track.mode not in ("automatic", "approve"):
+                continue
+            number = track.revision
+            while number and station.store.corrections.revisions(track.key, 1, number)[0].time_us > to_us:
+                number -= 1
+            if number < track.revision:
+                Actions(station, entry.who, entry.why, now).roll_back(entry.stream, name, number)
+
+    return roll_back

@@ -1,0 +1,101 @@
+"""A replay's figures as tables, which the terminal and the HTML report both show."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+
+from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status, status_text
+from pat_monitor.report.listing import Cell, Listing
+from pat_monitor.report.replay_findings import Findings, LaneFindings
+
+
+def minute(time_us: int) -> str:
+    """
+    >>> minute(1_767_225_600_000_000)
+    '2026-01-01 00:00'
+    """
+    return str(np.datetime64(time_us, "us").astype("datetime64[m]")).replace("T", " ")
+
+
+def lane_title(lane: LaneFindings) -> str:
+    return lane.name + " (shadow)" * lane.shadow
+
+
+def overview(findings: Findings) -> Listing:
+    statuses, lab = findings.statuses, findings.settings.lab
+    outliers = sum(count for status, count in statuses.items() if status & OUTLIER)
+    unusable = sum(count for status, count in statuses.items() if status & UNUSABLE)
+    facts = [
+        ("Readings", f"{statuses.total()}, of which {outliers} outliers and {unusable} unusable"),
+        ("Period", f"{minute(findings.first_us)} to {minute(findings.last_us)} UTC"),
+    ]
+    if lab:
+        parts = {"forgetting {:g}": lab.forgetting, "lag {:g} s": lab.lag_s, "window {:g} s": lab.window_s}
+        settings = [lab.method, lab.mode, *(text.format(value) for text, value in parts.items() if value)]
+        used = sum(count for (_, why), count in findings.lab_outcomes.items() if not why)
+        facts += [
+            ("Correction", ", ".join(settings)),
+            ("Lab values", f"{used} used, {findings.lab_outcomes.total() - used} held back"),
+        ]
+    return Listing("Replay", (), [*facts, ("Alarms", f"{len(findings.episodes)} raised")])
+
+
+def held_back(findings: Findings) -> Listing:
+    rows = [(name, count, why) for (name, why), count in findings.lab_outcomes.most_common() if why]
+    return Listing("Lab values held back", ("Held back", "Values", "Why"), rows)
+
+
+def errors(findings: Findings) -> Listing:
+    header = ("Against the lab", "Prediction", "Pairs", "RMSEP", "Bias", "Median error", "In interval, %")
+    return Listing("Errors, each before its lab value was known", header, list(_errors(findings)), digits=3)
+
+
+def _errors(findings: Findings) -> Iterator[tuple[Cell, ...]]:
+    for lane in findings.lanes:
+        for known, found in zip(lane.calibration.properties, lane.comparisons, strict=False):
+            if not (valid := found.valid).any():
+                continue
+            name = f"{known.name}, {lane_title(lane)}" if len(findings.lanes) > 1 else known.name
+            values, half_width = found.values[valid], found.half_width[valid]
+            inside = np.abs(found.corrected[valid] - values) <= half_width
+            share = 100 * float(inside.mean()) if np.isfinite(half_width).all() else None
+            yield name, "frozen", *_figures(found.frozen[valid] - values), None
+            yield "", "corrected", *_figures(found.corrected[valid] - values), share
+            if findings.settings.lab and findings.settings.lab.mode in ("approve", "shadow"):
+                yield "", "proposed", *_figures(found.proposed[valid] - values), None
+
+
+def _figures(errors: Floats) -> tuple[int, float, float, float]:
+    typical = float(np.median(np.abs(errors)))
+    return len(errors), float(np.sqrt(np.mean(errors**2))), float(errors.mean()), typical
+
+
+def alarms(findings: Findings) -> Listing:
+    rows: list[tuple[Cell, ...]] = []
+    by_kind = sorted(findings.episodes, key=lambda one: (one.kind, one.subject))
+    for key, group in groupby(by_kind, lambda one: (one.kind, one.subject)):
+        own = list(group)
+        active_us = sum(max((one.cleared_us or findings.last_us) - one.raised_us, 0) for one in own)
+        rows.append((" ".join(key).strip(), len(own), round(active_us / 3.6e9, 2), minute(own[0].raised_us)))
+    rows.sort(key=lambda row: str(row[-1]))
+    return Listing("Alarms by kind", ("Alarm", "Raised", "Hours active", "First, UTC"), rows, digits=6)
+
+
+def episodes(findings: Findings) -> Listing:
+    rows = [
+        (minute(one.raised_us), minute(one.cleared_us) if one.cleared_us else "still active",
+         f"{one.kind} {one.subject}".strip(), one.message)
+        for one in findings.episodes
+    ]  # fmt: skip
+    return Listing("Alarms in order", ("Raised, UTC", "Cleared", "Alarm", "Message"), rows)
+
+
+def flags(lane: LaneFindings) -> Listing:
+    counts: Counter[str] = Counter()
+    for status, count in lane.statuses.items():
+        counts.update(dict.fromkeys(map(status_text, list(Status(status)) or [0]), count))
+    rows = [(text, count, 100 * count / lane.statuses.total()) for text, count in counts.most_common()]
+    return Listing("Readings by status", ("Status", "Readings", "%"), rows, digits=3)
