@@ -8,9 +8,12 @@ from aiohttp.typedefs import Handler
 
 from pat_monitor.config.site import Http, is_loopback
 from pat_monitor.web.keys import OPEN, STATION, WHO
+from pat_monitor.web.replies import refusal
 
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
@@ -20,11 +23,6 @@ _HEADERS = {
 def token_hash(token: str) -> str:
     # Tokens are long and random, so they need no slow hash.
     return "sha256:" + sha256(token.encode(errors="replace")).hexdigest()
-
-
-def refusal(status: int, message: str) -> web.Response:
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return web.json_response({"error": message}, status=status, headers=headers)
 
 
 def _holder(request: web.Request, http: Http) -> str | None:

@@ -4,9 +4,11 @@ from aiohttp import web
 from aiohttp.web_urldispatcher import AbstractResource
 
 from pat_monitor.station.station import Station
+from pat_monitor.web.reader import Reader
 from pat_monitor.web.vitals import Vitals
 
 STATION = web.AppKey("station", Station)
 VITALS = web.AppKey("vitals", Vitals)
+READER = web.AppKey("reader", Reader)
 OPEN = web.AppKey("open", set[AbstractResource | None])  # what holds no data, and so needs no token
 WHO = web.RequestKey("who", str)  # the name of the request's token

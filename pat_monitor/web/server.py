@@ -1,4 +1,4 @@
-"""The HTTP server, with its health endpoints and /metrics."""
+"""The HTTP server, with its health endpoints, /metrics, the API and the page."""
 
 import asyncio
 import ssl
@@ -11,20 +11,28 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pat_monitor.config.site import Http
 from pat_monitor.errors import InputError
 from pat_monitor.station.station import Station
+from pat_monitor.web import changes, queries
 from pat_monitor.web.access import add_headers, guard
-from pat_monitor.web.keys import OPEN, STATION, VITALS
+from pat_monitor.web.keys import OPEN, READER, STATION, VITALS
 from pat_monitor.web.metrics import exposition
+from pat_monitor.web.page import add_page
+from pat_monitor.web.reader import Reader
+from pat_monitor.web.replies import explain_refusals
 from pat_monitor.web.vitals import Vitals, now
 
 LARGEST_BODY_BYTES = 1 << 20
 
 
 def application(station: Station, vitals: Vitals) -> web.Application:
-    app = web.Application(middlewares=[guard], client_max_size=LARGEST_BODY_BYTES)
+    app = web.Application(middlewares=[guard, explain_refusals], client_max_size=LARGEST_BODY_BYTES)
     app[STATION], app[VITALS] = station, vitals
+    app[READER] = Reader(station.store.folder)
+    app.on_cleanup.append(app[READER].close)
     app.on_response_prepare.append(add_headers)
     app.router.add_get("/metrics", _metrics)
+    app.add_routes([*queries.routes, *changes.routes])
     app[OPEN] = {
+        *add_page(app.router),
         app.router.add_get("/healthz", _health).resource,
         app.router.add_get("/readyz", _ready).resource,
     }

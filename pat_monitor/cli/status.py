@@ -1,0 +1,107 @@
+"""`status` and `explain`: what the running monitor sees."""
+
+from typing import Any
+
+import click
+
+from pat_monitor.cli.client import Client, client_options
+from pat_monitor.cli.config_options import stream_option
+from pat_monitor.cli.operator_options import calibration_option, json_option, zone_option, zoned_time
+from pat_monitor.cli.printing import interval, print_json, print_table, say, to_second
+
+_NO_PROPERTY = {"name": None, "value": None, "unit": "", "low": None, "high": None, "trusted": False}
+
+
+@click.command()
+@client_options
+@click.option("--stream", metavar="NAME", help="Show this one, with its calibrations and corrections.")
+@json_option
+def status(client: Client, stream: str | None, as_json: bool) -> None:
+    """Show the running monitor's streams and their present values."""
+    answer = client.get("stream", stream=stream) if stream else client.get("status")
+    if as_json:
+        return print_json(answer)
+    print_table(
+        ("stream", "health", "last reading", "property", "value", "unit", "95% interval", "trusted"),
+        (
+            (
+                *(one["name"], one["health"], to_second(one["last_reading"])),
+                *(known["name"], known["value"], known["unit"], interval(known)),
+                None if known["value"] is None else "yes" if known["trusted"] else "NO",
+            )
+            for one in ([answer] if stream else answer["streams"])
+            for known in one["properties"] or [_NO_PROPERTY]
+        ),
+    )
+    if stream:
+        say("")
+        print_table(
+            ("calibration", "role", "property", "frozen", "mode", "revision", "pairs", "RMSEP", "proposal"),
+            (
+                (one["name"], one["role"], known["name"], known.get("frozen"), *_correction(known))
+                for one in answer["calibrations"]
+                for known in one["properties"] or [_NO_PROPERTY]
+            ),
+        )
+        for request in answer["requests"]:
+            say(f"{request['who']} asked to {request['request']}, which waits for a second person.")
+    active = sum(alarm["state"] == "active" for alarm in answer["alarms"])
+    unseen = sum(not alarm["acknowledged"] for alarm in answer["alarms"])
+    if active or unseen:
+        say("")
+        say(f"Alarms: {active} active, {unseen} unacknowledged. `pat-monitor alarms` lists them.")
+
+
+def _correction(known: dict[str, Any]) -> tuple[object, ...]:
+    if not (found := known.get("correction")):
+        return (None,) * 5
+    rmsep = found["validation"]["corrected"]["rmsep"]
+    return found["mode"], found["revision"], found["pairs"], rmsep, found["proposal"]
+
+
+@click.command()
+@client_options
+@stream_option
+@click.option("--at", metavar="TIME", help="Take the reading nearest to this time. [default: the last]")
+@zone_option
+@calibration_option
+@json_option
+def explain(
+    client: Client, stream: str | None, at: str | None, time_zone: str | None, calibration: str | None,
+    as_json: bool,
+) -> None:  # fmt: skip
+    """Show one reading, and the wavelengths or tags to blame for its Q and T2."""
+    time = zoned_time(at, time_zone)
+    answer = client.get("reading", stream=client.stream(stream), time=time, calibration=calibration)
+    if as_json:
+        return print_json(answer)
+    under = f" under {answer['calibration']['name']}" if answer["calibration"] else ""
+    say(f"{answer['stream']} at {answer['time']}{under}: {answer['status']}")
+    if answer["properties"]:
+        say("")
+        print_table(
+            ("property", "value", "unit", "95% interval", "frozen", "revision"),
+            (
+                (p["name"], p["value"], p["unit"], interval(p), p["frozen"], p["revision"])
+                for p in answer["properties"]
+            ),
+        )
+
+    def causes(name: str) -> str:
+        found = (answer["blame"] or {}).get(f"{name}_causes", ())
+        return ", ".join(f"{cause['name']} ({cause['share']:.0%})" for cause in found)
+
+    if answer["diagnostics"]:
+        say("")
+        print_table(
+            ("diagnostic", "value", "warning", "alarm", "to blame"),
+            (
+                (name, d["value"], d["warning"], d["alarm"], causes(name))
+                for name, d in answer["diagnostics"].items()
+            ),
+        )
+    if answer["inputs"] is None:
+        say("Its spectrum is no longer stored.")
+
+
+COMMANDS = [status, explain]

@@ -1,0 +1,205 @@
+"""A span of results, thinned to what a screen can show. Every point that is kept is a real reading."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE
+from pat_monitor.core.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
+from pat_monitor.history.readings import Readings
+from pat_monitor.history.store import Store
+
+MOST_READ = 100_000  # results; a longer span is sampled by index seeks
+SERIES = ("value", "frozen", "half_width", "q", "t2", "q_limit", "t2_limit")
+_CHARTED = ("q", "t2")
+_SILENT_PERIODS = 3
+_SEEKS_A_SLOT = 3
+_PAGE = 1024  # small, because the readings' thread waits while this one holds the interpreter
+_COLUMNS = "SELECT time_us, calibration, status, numbers"
+_SPAN = "stream = ?1 AND time_us BETWEEN ?2 AND ?3"
+_WHOSE = "CASE WHEN ?4 IS NULL THEN NOT shadow ELSE calibration = ?4 END"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hole:
+    """A time without results. Those that fall in one slot are joined."""
+
+    after_us: int
+    before_us: int
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trend:
+    times_us: Ints
+    status: Ints
+    series: dict[str, Floats]  # by the names in `SERIES`; NaN where there is no number
+    holes: list[Hole]
+    complete: bool  # whether every reading was looked at, so that no excursion is hidden
+
+
+def trend(
+    readings: Readings,
+    stream: str,
+    span: tuple[int, int],
+    *,
+    name: str | None,
+    only: str | None,
+    load: Callable[[str], Calibration],
+    slots: int,
+) -> Trend:
+    """The published results of the property `name`, or those of the calibration `only`, live or in shadow.
+
+    The span is cut into equal `slots`. Each keeps its extremes, an outlier, an unusable reading and the
+    edges of its longest silence. `load` gives a calibration by its id.
+    """
+    key = readings.find(stream), *span, only and readings.find(only)
+    beyond = f"SELECT 1 FROM results WHERE {_SPAN} LIMIT 1 OFFSET {MOST_READ}"
+    complete = not readings.results.value(beyond, *key[:3])
+    pages = _every_row(readings, key) if complete else _sampled_rows(readings, key, slots * _SEEKS_A_SLOT)
+    places: dict[int, _Places | None] = {}
+
+    def places_of(number: int) -> _Places | None:
+        if number not in places:
+            id = readings.results.value("SELECT name FROM names WHERE id = ?", number)
+            places[number] = _places(load(id), name) if id else _Places([], [], [np.nan] * len(_CHARTED))
+        return places[number]
+
+    def slot(times_us: Ints) -> Ints:
+        return (times_us - span[0]) // ((span[1] - span[0]) // slots + 1)
+
+    blocks = [_unpack(page, places_of) for page in chain([[]], pages)]
+    times_us, status, table = (np.concatenate(column) for column in zip(*blocks, strict=True))
+    del blocks
+    silences = _silences(times_us, slot(times_us))
+    kept = np.arange(len(times_us))
+    if len(kept) > slots * _SEEKS_A_SLOT:
+        kept = np.unique(np.r_[0, kept[-1], silences, silences + 1, _notable(slot(times_us), status, table)])
+    silent = [
+        Hole(after_us=int(times_us[i]), before_us=int(times_us[i + 1]), reason="no readings")
+        for i in silences
+    ]
+    return Trend(
+        times_us=times_us[kept],
+        status=status[kept],
+        series=dict(zip(SERIES, np.ascontiguousarray(table[kept].T), strict=True)),
+        holes=_with_recorded(readings, stream, span, slots, silent),
+        complete=complete,
+    )
+
+
+def _every_row(readings: Readings, key: Sequence[object]) -> Iterator[list[Any]]:
+    query = f"{_COLUMNS} FROM all_results WHERE {_SPAN} AND {_WHOSE} ORDER BY time_us"
+    with readings.results.faults():
+        cursor = readings.results.connection.execute(query, key)
+        while page := cursor.fetchmany(_PAGE):
+            yield page
+
+
+def _sampled_rows(readings: Readings, key: Sequence[object], count: int) -> Iterator[list[Any]]:
+    """The first reading at or after each of `count` evenly spaced times."""
+    ends = f"SELECT (SELECT min(time_us) FROM results WHERE {_SPAN}), max(time_us) FROM results WHERE {_SPAN}"
+    first_us, last_us = readings.results.execute(ends, *key[:3])[0]
+    targets = [first_us + (last_us - first_us) * step // (count - 1) for step in range(count)]
+    yield readings.results.execute(
+        f"{_COLUMNS} FROM results WHERE stream = ?1 AND {_WHOSE} AND time_us IN ("
+        " SELECT (SELECT min(time_us) FROM results WHERE stream = ?1 AND time_us >= value) FROM json_each(?5)"
+        ") ORDER BY time_us",
+        *(*key, json.dumps(targets)),
+    )
+
+
+@dataclass(frozen=True)
+class _Places:
+    """Where one calibration's stored numbers go among the `SERIES`."""
+
+    sources: list[int]
+    targets: list[int]
+    limits: list[float]
+
+
+def _places(calibration: Calibration, name: str | None) -> _Places | None:
+    found = {diagnostic: DIAGNOSTICS.index(diagnostic) for diagnostic in _CHARTED}
+    if name is not None:
+        names = [known.name for known in calibration.properties]
+        if name not in names:
+            return None
+        start = offset(names.index(name))
+        found |= {"value": start + VALUE, "frozen": start + FROZEN, "half_width": start + HALF_WIDTH}
+    limits = [calibration.limits[d].alarm if d in calibration.limits else np.nan for d in _CHARTED]
+    return _Places(list(found.values()), [SERIES.index(series) for series in found], limits)
+
+
+def _unpack(page: list[Any], places_of: Callable[[int], _Places | None]) -> tuple[Ints, Ints, Floats]:
+    """The times, statuses and `SERIES` of the rows whose calibration gives what is asked for."""
+    times_us, calibrations, status, numbers = zip(*page, strict=True) if page else ((),) * 4
+    table, wanted = np.full((len(page), len(SERIES)), np.nan), np.zeros(len(page), bool)
+    distinct = set(calibrations)
+    for number in distinct:
+        if (places := places_of(number)) is None:
+            continue
+        rows, own = np.arange(len(page)), numbers
+        if len(distinct) > 1:
+            rows = np.flatnonzero(np.array(calibrations) == number)
+            own = tuple(numbers[row] for row in rows.tolist())
+        stored = np.frombuffer(b"".join(own), "<f8").reshape(len(rows), -1)
+        table[rows[:, None], places.targets] = stored[:, places.sources]
+        table[rows, -len(_CHARTED) :], wanted[rows] = places.limits, True
+    return np.array(times_us, np.int64)[wanted], np.array(status, np.int64)[wanted], table[wanted]
+
+
+def _highest(slots: Ints, scores: Floats) -> Ints:
+    """The row with the highest score in each slot that has one. `slots` never fall."""
+    if not len(slots):
+        return slots
+    starts = np.flatnonzero(np.r_[True, np.diff(slots) > 0])
+    best = np.repeat(np.fmax.reduceat(scores, starts), np.diff(np.r_[starts, len(slots)]))
+    rows = np.flatnonzero(scores == best)
+    return rows[np.unique(slots[rows], return_index=True)[1]]
+
+
+def _notable(slots: Ints, status: Ints, table: Floats) -> Ints:
+    series = dict(zip(SERIES, table.T, strict=True))
+    scores = [series["value"], -series["value"]]
+    scores += [series[name] / np.nan_to_num(series[f"{name}_limit"], nan=1.0) for name in _CHARTED]
+    scores += [np.where(status & bits, 1.0, np.nan) for bits in (OUTLIER, UNUSABLE)]
+    return np.concatenate([_highest(slots, score) for score in scores])
+
+
+def _silences(times_us: Ints, slots: Ints) -> Ints:
+    """The row before each slot's longest silence."""
+    waits = np.diff(times_us).astype(np.float64)
+    if not len(waits):
+        return np.empty(0, np.int64)
+    return _highest(slots[:-1], np.where(waits > _SILENT_PERIODS * np.median(waits), waits, np.nan))
+
+
+def _with_recorded(
+    readings: Readings, stream: str, span: tuple[int, int], slots: int, silent: list[Hole]
+) -> list[Hole]:
+    """The gaps on record, which may be as short as one reading, and the silences that they don't cover."""
+    rows = readings.results.execute(
+        "SELECT min(after_us), max(before_us), group_concat(DISTINCT reason) FROM gaps"
+        " WHERE stream = ?1 AND before_us > ?2 AND after_us < ?3 GROUP BY (after_us - ?2) / ?4",
+        *(stream, *span, (span[1] - span[0]) // slots + 1),
+    )
+    recorded = [Hole(after_us=after, before_us=before, reason=reason) for after, before, reason in rows]
+    edges = {(hole.after_us, hole.before_us) for hole in recorded}
+    others = [hole for hole in silent if (hole.after_us, hole.before_us) not in edges]
+    return sorted([*recorded, *others], key=lambda hole: hole.after_us)
+
+
+def newest_samples(store: Store, stream: str, name: str, span: tuple[int, int], count: int) -> list[int]:
+    """The last sampling times of a property in a span, newest first."""
+    rows = store.records.execute(
+        "SELECT DISTINCT sampled_us FROM lab_versions"
+        " WHERE stream = ? AND property = ? AND sampled_us BETWEEN ? AND ? ORDER BY sampled_us DESC LIMIT ?",
+        *(stream, name, *span, count),
+    )
+    return [sampled_us for (sampled_us,) in rows]

@@ -1,0 +1,154 @@
+"""What is stored, as JSON. These run on the reader's thread, so they touch nothing of the running station."""
+
+import json
+from collections.abc import Callable, Collection
+from itertools import groupby
+
+import numpy as np
+
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, status_text
+from pat_monitor.core.correction import Key
+from pat_monitor.core.results import Inputs
+from pat_monitor.core.scoring import bind
+from pat_monitor.errors import InputError
+from pat_monitor.files.times import time_text
+from pat_monitor.history import trends
+from pat_monitor.history.lab_log import LabEntry, lab_entries
+from pat_monitor.history.readings import LATEST_US
+from pat_monitor.history.store import Store
+from pat_monitor.web.present import Json, diagnostics, prediction
+
+Load = Callable[[str], Calibration]  # by id
+
+
+def trend(found: trends.Trend, span: tuple[int, int]) -> Json:
+    series = dict(found.series)
+    half_width = series.pop("half_width")
+    return {
+        "from_us": span[0],
+        "to_us": span[1],
+        "complete": found.complete,
+        "time_us": found.times_us,
+        **series,
+        "low": series["value"] - half_width,
+        "high": series["value"] + half_width,
+        "status": [status_text(status) for status in found.status.tolist()],
+        "outlier": found.status & OUTLIER != 0,
+        "gaps": found.holes,
+    }
+
+
+def reading(
+    store: Store, load: Load, stream: str, time_us: int | None, name: str | None, only: str | None
+) -> Json:
+    """The reading nearest to a time, or the last, under the calibration `only` or that of `name`."""
+    wanted_us, readings = LATEST_US if time_us is None else time_us, store.readings
+    near = readings.times(stream, wanted_us + 1, -1) + readings.times(stream, wanted_us, 1)
+    if not near:
+        raise InputError(f"{stream} has no stored readings yet.")
+    found_us = min(near, key=lambda one: abs(one - wanted_us))
+    rows = [
+        row
+        for row in readings.rows(stream, found_us, found_us)
+        if (row.calibration == only if only else not row.shadow)
+    ]
+    if not rows:
+        raise InputError(f"That calibration did not score {stream} at {time_text(found_us)}.")
+    giving = [r for r in rows if r.calibration and name in [p.name for p in load(r.calibration).properties]]
+    # With no property to go by, the calibration that objects to the reading is the one to hear.
+    row = max(giving or rows, key=lambda one: one.status & OUTLIER)
+    calibration = load(row.calibration) if row.calibration else None
+    numbers, inputs = np.frombuffer(row.numbers, "<f8").tolist(), readings.inputs([row])[0]
+    return {
+        "stream": stream,
+        "time": time_text(found_us),
+        "status": status_text(row.status),
+        "outlier": bool(row.status & OUTLIER),
+        "batch": row.batch,
+        "calibration": calibration and {"name": store.archive.names()[calibration.id], "id": calibration.id},
+        "properties": [
+            {"name": known.name, "unit": known.unit or "", **prediction(numbers, column)}
+            for column, known in enumerate(calibration.properties if calibration else ())
+        ],
+        "diagnostics": diagnostics(calibration, numbers) if calibration else {},
+        "inputs": inputs and _inputs(inputs, calibration),
+        "envelope": calibration
+        and calibration.envelope
+        and {"axis": calibration.axis, **vars(calibration.envelope)},
+        "blame": _blame(inputs, calibration)
+        if inputs and calibration and not row.status & UNUSABLE
+        else None,
+    }
+
+
+def _inputs(inputs: Inputs, calibration: Calibration | None) -> Json:
+    layout = inputs.layout
+    spectra, tags = layout.unpack(inputs.data, 1)
+    axes = (layout.axis_values, calibration.axis if calibration else None)
+    return {
+        "axis": next((axis for axis in axes if axis is not None and len(axis) == layout.points), None),
+        "spectrum": None if spectra is None else spectra[0].astype(np.float64),
+        "tags": {} if tags is None else dict(zip(layout.tags, tags[0].tolist(), strict=True)),
+    }
+
+
+def _blame(inputs: Inputs, calibration: Calibration) -> Json:
+    spectra, tags = inputs.layout.unpack(inputs.data, 1)
+    # The reading was scored once already, so any resampling that it needs was allowed.
+    found = bind(calibration, inputs.layout, resample=True).explain(spectra, tags)
+    return vars(found) | {"worst": "t2" if found.causes and found.causes is found.t2_causes else "q"}
+
+
+def labs(
+    store: Store, stream: str, name: str, span: tuple[int, int], count: int, live: Collection[str]
+) -> Json:
+    """The last `count` samples, oldest first. Of several calibrations' outcomes, a `live` one's is given."""
+    times_us = trends.newest_samples(store, stream, name, span, count + 1)
+    entries = lab_entries(store, stream, name, times_us[:count][-1], span[1]) if times_us else ()
+    return {
+        "values": [
+            _lab_value(max(same, key=lambda entry: entry.calibration in live))
+            for _, same in groupby(entries, lambda entry: entry.sampled_us)
+        ],
+        "more": len(times_us) > count,
+    }
+
+
+def _lab_value(entry: LabEntry) -> Json:
+    version, outcome = entry.version, entry.outcome
+    return {
+        "property": entry.property,
+        "sampled": time_text(entry.sampled_us),
+        "value": version.value,
+        "text": version.text,
+        "unit": version.unit,
+        "sample_id": version.sample_id,
+        "source": version.source,
+        "withdrawn": bool(version.withdrawn),
+        "held": entry.held,
+        "moving": entry.moving,
+        "valid": bool(outcome and outcome.valid),
+        "calibration": entry.calibration or None,
+        "reading": outcome and time_text(outcome.reading_us),
+        "frozen": outcome and outcome.frozen,
+        "corrected": outcome and outcome.corrected,
+        "weight": outcome and outcome.weight,
+    }
+
+
+def revisions(store: Store, key: Key, count: int, through: int) -> Json:
+    return {
+        "calibration": key.calibration,
+        "revisions": [
+            {"revision": r.number, "time": time_text(r.time_us), "who": r.who, "why": r.why, "shift": r.shift}
+            for r in store.corrections.revisions(key, count, through)
+        ],
+    }
+
+
+def journal(store: Store, stream: str | None, count: int) -> Json:
+    entries = [entry._asdict() for entry in store.journal.latest(count, stream)]
+    for entry in entries:
+        entry.update(time=time_text(entry.pop("time_us")), detail=json.loads(entry["detail"]))
+    return {"entries": entries}

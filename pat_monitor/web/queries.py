@@ -1,0 +1,170 @@
+"""The API's endpoints that read."""
+
+import asyncio
+from collections.abc import Callable
+
+from aiohttp import web
+
+from pat_monitor.core.alarms import Alarm
+from pat_monitor.core.correction import Key
+from pat_monitor.core.lane import Lane
+from pat_monitor.core.stream import StreamState
+from pat_monitor.errors import InputError
+from pat_monitor.files.times import time_text
+from pat_monitor.history import trends
+from pat_monitor.history.readings import EARLIEST_US, LATEST_US
+from pat_monitor.history.store import Store
+from pat_monitor.station.actions import Actions
+from pat_monitor.web import forms, past, present
+from pat_monitor.web.keys import READER, STATION, WHO
+from pat_monitor.web.replies import reply
+from pat_monitor.web.vitals import now
+
+routes = web.RouteTableDef()
+_A_STEP = 50  # streams or alarms; the readings get a turn after each step
+
+
+@routes.get("/api/v1/status")
+async def _status(request: web.Request) -> web.Response:
+    forms.query(request, forms.Form)
+    streams, lines = list(request.app[STATION].streams.values()), []
+    for start in range(0, len(streams), _A_STEP):
+        at = now()
+        lines += [present.summary(stream, at) for stream in streams[start : start + _A_STEP]]
+        await asyncio.sleep(0)
+    return await _with_alarms(request, {"streams": lines}, request.app[STATION].board.listed())
+
+
+@routes.get("/api/v1/stream")
+async def _detail(request: web.Request) -> web.Response:
+    station, stream = request.app[STATION], _stream(request, forms.query(request, forms.OneStream).stream)
+    content = present.detail(stream, station.store.notes, now())
+    return await _with_alarms(request, content, _concerning(stream))
+
+
+@routes.get("/api/v1/alarms")
+async def _alarms(request: web.Request) -> web.Response:
+    name = forms.query(request, forms.AnyStream).stream
+    alarms = _concerning(_stream(request, name)) if name else request.app[STATION].board.listed()
+    return await _with_alarms(request, {}, alarms)
+
+
+@routes.get("/api/v1/trend")
+async def _trend(request: web.Request) -> web.Response:
+    form = forms.query(request, forms.Trend)
+    stream = _stream(request, form.stream)
+    name, only = _subject(stream, form.property, form.calibration)
+    last_us = _present_us(stream) if form.last is None else form.last
+    span = _span(last_us - round(form.span_s * 1e6) if form.first is None else form.first, last_us)
+    running = _running(stream)
+
+    def query(store: Store) -> object:
+        found = trends.trend(
+            store.readings, form.stream, span, name=name, only=only, load=running(store), slots=form.slots
+        )
+        return {"property": name} | past.trend(found, span)
+
+    return await request.app[READER].answer(query)
+
+
+@routes.get("/api/v1/reading")
+async def _reading(request: web.Request) -> web.Response:
+    form = forms.query(request, forms.Reading)
+    stream = _stream(request, form.stream)
+    name, only = None, None
+    if form.property or form.calibration:
+        name, only = _subject(stream, form.property, form.calibration)
+    running = _running(stream)
+    return await request.app[READER].answer(
+        lambda store: past.reading(store, running(store), form.stream, form.time, name, only)
+    )
+
+
+@routes.get("/api/v1/lab")
+async def _lab(request: web.Request) -> web.Response:
+    form = forms.query(request, forms.Labs)
+    stream = _stream(request, form.stream)
+    _, only = _subject(stream, form.property, form.calibration)
+    span = _span(
+        EARLIEST_US if form.first is None else form.first, LATEST_US if form.last is None else form.last
+    )
+    live = [only] if only else stream.lineup.live
+    return await request.app[READER].answer(
+        lambda store: past.labs(store, form.stream, form.property, span, form.count, live)
+    )
+
+
+@routes.get("/api/v1/revisions")
+async def _revisions(request: web.Request) -> web.Response:
+    form = forms.query(request, forms.Revisions)
+    stream = _stream(request, form.stream)
+    _, only = _subject(stream, form.property, form.calibration)
+    if only is None and form.property not in stream.published():
+        raise InputError(f"Name a calibration of {stream.name} that predicts {form.property}.")
+    key = Key(stream.name, only or stream.published()[form.property][0].id, form.property)
+    return await request.app[READER].answer(
+        lambda store: past.revisions(store, key, form.count, form.through)
+    )
+
+
+@routes.get("/api/v1/journal")
+async def _journal(request: web.Request) -> web.Response:
+    form = forms.query(request, forms.Journal)
+    name = form.stream and _stream(request, form.stream).name
+    return await request.app[READER].answer(lambda store: past.journal(store, name, form.count))
+
+
+async def _with_alarms(request: web.Request, content: present.Json, alarms: list[Alarm]) -> web.Response:
+    alarms.sort(key=present.urgency)
+    described = []
+    for start in range(0, len(alarms), 4 * _A_STEP):
+        described += [present.describe_alarm(alarm) for alarm in alarms[start : start + 4 * _A_STEP]]
+        await asyncio.sleep(0)
+    return reply({"time": time_text(now().wall_us), "who": request.get(WHO), **content, "alarms": described})
+
+
+def _stream(request: web.Request, name: str) -> StreamState:
+    return Actions(request.app[STATION], "", "", now()).stream(name)
+
+
+def _concerning(stream: StreamState) -> list[Alarm]:
+    """A stream's own alarms, and those of the daemon and of its servers, which suppress them."""
+    subjects = {"", *stream.settings.servers}
+    return stream.board.of(stream.name) + [a for a in stream.board.of("") if a.subject in subjects]
+
+
+def _subject(stream: StreamState, name: str | None, calibration: str | None) -> tuple[str | None, str | None]:
+    """Check a property and a calibration, and give the latter's id. With neither, take the first."""
+    if name is not None and name not in stream.properties:
+        raise InputError(f"{stream.name} has no property {name!r}; it has {', '.join(stream.properties)}.")
+    if calibration is None and name is not None:
+        return name, None
+    lanes = list(stream.lanes.values())
+    lane: Lane | None = next((one for one in lanes if calibration in (None, one.name, one.id)), None)
+    if lane is None:
+        known = ", ".join(one.name for one in lanes)
+        raise InputError(f"{stream.name} has no calibration {calibration!r}; it has {known}.")
+    if name is not None and lane.column(name) is None:
+        raise InputError(f"{lane.name} does not predict {name}. Name another calibration.")
+    name = name or next((known.name for known in lane.calibration.properties), None)
+    return name, lane.id if calibration or name is None else None
+
+
+def _running(stream: StreamState) -> Callable[[Store], past.Load]:
+    """Calibrations by id: those at hand, and else the store's copies."""
+    at_hand = {id: lane.calibration for id, lane in stream.lanes.items()}
+    return lambda store: lambda id: at_hand.get(id) or store.archive.load(id)
+
+
+def _present_us(stream: StreamState) -> int:
+    """Now, by the analyzer's clock once it has been heard from."""
+    at = now()
+    if stream.first_us is None:
+        return max(at.wall_us, stream.last_us or 0)
+    return stream.clock_us(at.steady_s) or at.wall_us
+
+
+def _span(first_us: int, last_us: int) -> tuple[int, int]:
+    if first_us > last_us:
+        raise InputError("The period starts after its end. Check `from` and `to`.")
+    return first_us, last_us

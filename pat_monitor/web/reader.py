@@ -1,0 +1,38 @@
+"""Read the store on another thread, so that a long query never holds up a reading."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from aiohttp import web
+
+from pat_monitor.history.store import Store
+from pat_monitor.web.replies import encode, reply
+
+MOST_WAITING = 32
+
+
+class Reader:
+    """One query at a time, which bounds the memory and the CPU that any number of open pages can take."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder, self._waiting = folder, 0
+        self._thread = ThreadPoolExecutor(1, "reader")
+
+    async def answer(self, query: Callable[[Store], object]) -> web.Response:
+        if self._waiting >= MOST_WAITING:
+            raise web.HTTPTooManyRequests(reason="Too many queries are waiting. Ask again shortly")
+        self._waiting += 1
+        try:
+            return reply(await asyncio.get_running_loop().run_in_executor(self._thread, self._run, query))
+        finally:
+            self._waiting -= 1
+
+    def _run(self, query: Callable[[Store], object]) -> bytes:
+        # Opened afresh, because a damaged database is replaced while the daemon runs.
+        with Store(self._folder, read_only=True) as store:
+            return encode(query(store))
+
+    async def close(self, _: web.Application) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
