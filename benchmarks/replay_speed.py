@@ -39,7 +39,7 @@ properties.assay = { low = 0.0, high = 1.0 }
 
 
 def write_site(folder: Path, days: int) -> None:
-    """Twelve overlapping bands. The lab drifts away from the first band's height, and reports in half an hour."""
+    """Twelve overlapping bands. The lab drifts away from the first one's height, and takes half an hour."""
     random = np.random.default_rng(0)
     bands = np.exp(-(((AXIS - random.uniform(1100, 2500, (12, 1))) / 60) ** 2))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,12 +51,16 @@ if TYPE_CHECKING:
     metavar="SECONDS",
     help="From sample to result, where no reported time is given.",
 )
+@click.option("--sample-point", metavar="NAME", help="In a lab table that covers several, the one to use.")
+@click.option("--lab-time-zone", metavar="ZONE", help="The lab table's, if it is not that of --time-zone.")
+@click.option("--lab-sheet", metavar="NAME", help="The sheet to read in the lab's workbook.")
 @click.option("--resample", is_flag=True, help="Interpolate spectra whose grid is not the calibration's.")
 @table_options
 def replay(
     file: Path, table: Path | None, lab: Path | None, stream: str | None, period: tuple[int, int],
     output: Path | None, report: Path | None, shadow: bool, lab_delay: float | None, resample: bool,
-    options: ReadOptions, **choices: Any,
+    sample_point: str | None, lab_time_zone: str | None, lab_sheet: str | None, options: ReadOptions,
+    **choices: Any,
 ) -> None:  # fmt: skip
     """Play recorded readings and lab values as the monitor would, and print the results as CSV.
 
@@ -73,7 +78,7 @@ def replay(
     from pat_monitor.history.store import Store
     from pat_monitor.replay.run import Run
     from pat_monitor.replay.stored import stored_script
-    from pat_monitor.replay.tables import read_recording, table_script
+    from pat_monitor.replay.tables import LabTable, read_recording, table_script
 
     configured = file.suffix.lower() == ".toml"
     faults = [
@@ -91,7 +96,10 @@ def replay(
             "--lab needs a TABLE of readings. The store has its own lab values.",
         ),
         (not table and options != DEFAULTS, "the options for reading tables need a TABLE."),
-        (lab_delay is not None and not lab, "--lab-delay is for the table given with --lab."),
+        (
+            not lab and {lab_delay, sample_point, lab_time_zone, lab_sheet} != {None},
+            "the options for a lab table need --lab.",
+        ),
         (not 0 <= (lab_delay or 0) <= 1e9, "--lab-delay must be a number of seconds, zero or more."),
     ]
     raise_problems("replay", [text for found, text in faults if found])
@@ -104,7 +112,11 @@ def replay(
         recording = None
         if table:
             recording = read_recording(table, options, setup, period, stack.enter_context(TemporaryFile()))
-            script = table_script(recording, setup, lab, options, period, lab_delay)
+            own = replace(
+                options, time_zone=lab_time_zone or options.time_zone, sheet=lab_sheet, spectra_in=None
+            )
+            values = LabTable(lab, own, sample_point, lab_delay) if lab else None
+            script = table_script(recording, setup, values, period)
         else:
             store = stack.enter_context(Store(setup.site.state_dir, read_only=True))
             script = stored_script(store, setup, period)
@@ -141,8 +153,6 @@ def _setup(
 
 
 def _columns(run: "Run", recording: "Recording | None", *, shadow: bool, named: bool) -> Iterator["Columns"]:
-    from dataclasses import replace
-
     from pat_monitor.history.export import unpack
 
     lanes = {id: lane for id, lane in run.lanes.items() if lane.shadow == shadow}
@@ -162,10 +172,10 @@ def _columns(run: "Run", recording: "Recording | None", *, shadow: bool, named: 
 
 def _tell(findings: "Findings") -> None:
     from pat_monitor.report import replay_tables as tables
-    from pat_monitor.report.calibration_text import _lay_out, printable
+    from pat_monitor.report.calibration_text import lay_out, printable
 
     listings = [part(findings) for part in (tables.overview, tables.held_back, tables.errors, tables.alarms)]
-    click.echo("\n\n".join(_lay_out(listing) for listing in listings if listing.cells), err=True)
+    click.echo("\n\n".join(lay_out(listing) for listing in listings if listing.cells), err=True)
     for note in findings.notes:
         click.echo(f"Warning: {printable(note)}", err=True)
 

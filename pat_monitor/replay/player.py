@@ -1,4 +1,4 @@
-"""Play one stream's readings, lab values and operators' actions in the order in which they would have come."""
+"""Play one stream's readings, lab values and operators' actions in the order of their arrival."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -69,7 +69,7 @@ class Player:
         self._act(events[done:])
 
     def _learn_pace(self, times_us: Sequence[int]) -> None:
-        """A monitor knows from its store how often readings come, so slow ones raise no alarm at the start."""
+        """A monitor knows from its store how often readings come. Slow ones must raise no alarm here."""
         if spacings_us := [after - before for before, after in pairwise(times_us[:10])]:
             settings, pace = self.stream.settings, Pace(times_us[0] / 1e6, median(spacings_us) / 1e6)
             pace.configure(settings.alarms.no_data_s, settings.period_s)

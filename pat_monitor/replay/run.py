@@ -1,26 +1,25 @@
 """Play a script, and gather what came of it."""
 
 import json
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pat_monitor.chemometrics.status import UNUSABLE, Status
+from pat_monitor.core.events import LabValue
 from pat_monitor.core.lane import Lane
-from pat_monitor.core.results import offset
+from pat_monitor.core.results import FROZEN, offset
 from pat_monitor.files.times import time_text
 from pat_monitor.history.lab_log import LabEntry, lab_entries
+from pat_monitor.history.lab_words import FAR, general_reason
 from pat_monitor.history.readings import Row
 from pat_monitor.history.store import Store
 from pat_monitor.replay.player import Player
 from pat_monitor.replay.script import Script
+from pat_monitor.replay.timing import Timing
 from pat_monitor.report.replay_findings import Comparison, Episode, Findings, LaneFindings, Trend
-
-_FAR = "no reading is near its sampling time"
-_TOO_FAR = re.compile(r"the nearest reading is .*|it waits for a reading|it has no stored reading")
 
 
 class Run:
@@ -35,15 +34,27 @@ class Run:
             id: Trend(script.first_us, script.last_us, offset(len(lane.calibration.properties)))
             for id, lane in self.lanes.items()
         }
+        lab, values = self._player.stream.settings.lab, defaultdict[str, dict[int, float]](dict)
+        for _, what, _ in script.events:
+            if lab and isinstance(what, LabValue) and what.value is not None:
+                values[what.property][what.sampled_us - round(lab.lag_s * 1e6)] = what.value
+        self._timings = {name: Timing(own) for name, own in values.items()}
 
     def results(self) -> Iterator[list[Row]]:
         for rows in self._player.play(self._script.blocks, self._script.events):
-            for id, trend in self._trends.items():
+            for id, lane in self.lanes.items():
                 if own := [row for row in rows if row.calibration == id]:
-                    numbers = np.frombuffer(b"".join([row.numbers for row in own]), "<f8")
-                    trend.add(np.array([row.time_us for row in own]), numbers.reshape(len(own), -1))
-                    self._statuses[id].update([row.status for row in own])
+                    self._gather(lane, own)
             yield rows
+
+    def _gather(self, lane: Lane, rows: Sequence[Row]) -> None:
+        times_us = np.array([row.time_us for row in rows])
+        numbers = np.frombuffer(b"".join([row.numbers for row in rows]), "<f8").reshape(len(rows), -1)
+        self._trends[lane.id].add(times_us, numbers)
+        self._statuses[lane.id].update([row.status for row in rows])
+        for column, known in enumerate(lane.calibration.properties):
+            if known.name in self._timings and not lane.shadow:
+                self._timings[known.name].add(times_us, numbers[:, offset(column) + FROZEN])
 
     def findings(self) -> Findings:
         script, stream = self._script, self._player.stream
@@ -52,9 +63,8 @@ class Run:
         outcomes = Counter((name, why) for name in names for why in self._reasons(entries[name]))
         lanes = [
             LaneFindings(
-                name=lane.name, calibration=lane.calibration, shadow=lane.shadow,
-                statuses=self._statuses[id], trend=self._trends[id],
-                comparisons=[_comparison(lane, entries[p.name]) for p in lane.calibration.properties if names],
+                name=lane.name, calibration=lane.calibration, shadow=lane.shadow, statuses=self._statuses[id],
+                trend=self._trends[id], comparisons=_comparisons(lane, entries),
             )
             for id, lane in self.lanes.items()
         ]  # fmt: skip
@@ -69,7 +79,7 @@ class Run:
         """For each sample: why it was held back, or "". A live calibration's word comes before a shadow's."""
         by_rank = sorted(entries, key=lambda one: one.calibration in self._player.stream.lineup.live)
         held = {one.sampled_us: one.held or "" for one in by_rank}
-        return [_FAR if _TOO_FAR.fullmatch(why) else why for why in held.values()]
+        return [general_reason(why) for why in held.values()]
 
     def _doubts(
         self, entries: dict[str, list[LabEntry]], outcomes: Counter[tuple[str, str]]
@@ -87,7 +97,7 @@ class Run:
         if not sampled_us:
             yield from ["There are no lab values in this period, so nothing was corrected."] * bool(entries)
             return
-        far = sum(count for (_, why), count in outcomes.items() if why == _FAR)
+        far = sum(count for (_, why), count in outcomes.items() if why == FAR)
         if 2 * far > outcomes.total():
             yield (
                 f"{far} of {outcomes.total()} lab values have no reading near their sampling time. They were "
@@ -98,6 +108,12 @@ class Run:
         for name, found in entries.items():
             if not any(one.outcome and one.outcome.valid for one in found):
                 yield f"No lab value of {name} could be used, so it was not corrected."
+            elif name in self._timings and (shift_h := self._timings[name].better_shift_h()):
+                yield (
+                    f"The lab values of {name} suit the readings of {abs(shift_h):g} h "
+                    f"{'later' if shift_h > 0 else 'earlier'} much better than their own. "
+                    "Check the time zone of the sampling times, and the lag."
+                )
 
     def _episodes(self) -> list[Episode]:
         self._player.station.storage.write_alarms()
@@ -117,6 +133,10 @@ class Run:
                 elif (place := open_at.pop(key, None)) is not None:
                     episodes[place] = replace(episodes[place], cleared_us=entry.time_us)
         return episodes
+
+
+def _comparisons(lane: Lane, entries: dict[str, list[LabEntry]]) -> list[Comparison]:
+    return [_comparison(lane, entries[known.name]) for known in lane.calibration.properties if entries]
 
 
 def _comparison(lane: Lane, entries: Sequence[LabEntry]) -> Comparison:

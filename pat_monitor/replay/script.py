@@ -46,7 +46,7 @@ def one_stream(setup: Setup, name: str, lab: Mapping[str, Any], *, resample: boo
     stream, lineup = setup.site.streams[name], setup.lineups[name]
     settings = None
     if stream.lab or lab:
-        kept = dict(stream.lab or {"mode": "automatic"})
+        kept: dict[str, Any] = dict(stream.lab or {"mode": "automatic"})
         if lab.get("method", kept.get("method")) != kept.get("method"):
             kept["forgetting"] = None  # it was the other method's
         with checking("the options"):

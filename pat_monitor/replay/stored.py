@@ -13,8 +13,10 @@ from pat_monitor.core.events import LabValue, Reading
 from pat_monitor.core.results import Layout, Now
 from pat_monitor.core.setup import Setup
 from pat_monitor.errors import InputError
+from pat_monitor.files.calibration_file import parse_calibration
 from pat_monitor.files.times import time_text
 from pat_monitor.history.journal import Entry
+from pat_monitor.history.lab_words import pair_label
 from pat_monitor.history.readings import EARLIEST_US, LATEST_US
 from pat_monitor.history.store import Store
 from pat_monitor.replay.player import Action, Event, reported
@@ -53,6 +55,7 @@ def stored_script(store: Store, setup: Setup, period: tuple[int, int]) -> Script
             notes.append(
                 "The replay starts with no correction, while the monitor had learned from earlier lab values."
             )
+        notes += _familiar(setup, events)
     return Script(
         setup=setup,
         source=f"the store in {store.folder}",
@@ -62,6 +65,17 @@ def stored_script(store: Store, setup: Setup, period: tuple[int, int]) -> Script
         events=events,
         notes=notes,
     )
+
+
+def _familiar(setup: Setup, events: Sequence[Event]) -> Iterator[str]:
+    labels = {pair_label(e.what.stream, e.what.sampled_us) for e in events if isinstance(e.what, LabValue)}
+    for name, content in setup.files.values():
+        samples = parse_calibration(content, name).samples
+        if samples and (count := len(labels.intersection(samples.labels))):
+            yield (
+                f"{name} was refitted on {count} of these lab samples, so its errors here flatter it. "
+                "Use --from to replay only the time after them."
+            )
 
 
 def _extent(store: Store, name: str, period: tuple[int, int]) -> tuple[int, int]:

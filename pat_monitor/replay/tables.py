@@ -3,24 +3,33 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats, Ints
-from pat_monitor.core.events import Reading
+from pat_monitor.config.inputs import Folder
+from pat_monitor.core.events import LabValue, Reading
 from pat_monitor.core.setup import Setup
 from pat_monitor.errors import InputError
 from pat_monitor.files.lab_tables import read_lab
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.tables import Table, bind_table, stream_table
 from pat_monitor.history.readings import Row
-from pat_monitor.replay.player import Event, reported
+from pat_monitor.replay.player import reported
 from pat_monitor.replay.script import Script, only_stream, tag_names
 
 _BLOCK = 1024
+_NEARLY_A_DAY_US = 82_800_000_000
+
+
+@dataclass(frozen=True)
+class LabTable:
+    path: Path
+    options: ReadOptions
+    sample_point: str | None = None
+    delay_s: float | None = None  # from sample to result, where the table gives no reported time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +39,10 @@ class Recording:
     source: str
     times_us: Ints
     ids: Sequence[str] | None
-    batches: Sequence[str | None] | None
-    axis: Floats | None
+    batches: Sequence[str | None]  # empty where the stream has none
     numbers: IO[bytes]  # float64: each row's spectrum, then its tags
-    width: int
+    starts: Ints  # of each row in `numbers`, and then their end
+    axes: Sequence[Floats | None]  # by row, because the files of a folder may differ
 
     def in_time(self) -> tuple[Ints, Ints]:
         """The rows in time order, and their times. Equal times are set a microsecond apart."""
@@ -41,26 +50,17 @@ class Recording:
         return order, np.maximum.accumulate(self.times_us[order] - steps) + steps
 
     def readings(self, stream: str) -> Iterator[list[Reading]]:
-        (order, times_us), size = self.in_time(), 8 * self.width
-        points = 0 if self.axis is None else len(self.axis)
+        order, times_us = self.in_time()
         for start in range(0, len(order), _BLOCK):
-            rows = order[start : start + _BLOCK].tolist()
-            data = b"".join([os.pread(self.numbers.fileno(), size, row * size) for row in rows])
-            numbers = np.frombuffer(data).reshape(len(rows), self.width)
-            spectra, tags = numbers[:, :points] if points else repeat(None), numbers[:, points:].tolist()
-            each = zip(rows, times_us[start : start + _BLOCK].tolist(), spectra, tags, strict=False)
-            yield [
-                Reading(
-                    stream,
-                    at_us,
-                    spectrum,
-                    self.axis,
-                    tuple(own),
-                    0,
-                    self.batches and self.batches[row] or None,
-                )
-                for row, at_us, spectrum, own in each
-            ]
+            rows, own_us = order[start : start + _BLOCK].tolist(), times_us[start : start + _BLOCK].tolist()
+            yield [self._reading(stream, row, time_us) for row, time_us in zip(rows, own_us, strict=True)]
+
+    def _reading(self, stream: str, row: int, time_us: int) -> Reading:
+        (start, end), axis = self.starts[row : row + 2].tolist(), self.axes[row]
+        numbers = np.frombuffer(os.pread(self.numbers.fileno(), end - start, start))
+        spectrum, tags = (None, numbers) if axis is None else (numbers[: len(axis)], numbers[len(axis) :])
+        batch = self.batches[row] if self.batches else None
+        return Reading(stream, time_us, spectrum, axis, tuple(tags.tolist()), batch=batch)
 
     def in_own_order(self, results: Iterable[Sequence[Row]]) -> Iterator[tuple[list[int], list[Row]]]:
         """Put results back in the table's order, each beside its row's index."""
@@ -83,37 +83,50 @@ class Recording:
 def read_recording(
     path: Path, options: ReadOptions, setup: Setup, period: tuple[int, int], numbers: IO[bytes]
 ) -> Recording:
-    """Read the rows within `period` into the empty file `numbers`, and check that the calibrations suit them."""
-    tags, first, width = tag_names(setup), None, 0
+    """Read the rows within `period` into the empty file `numbers`. The calibrations must suit them."""
+    stream, tags, total = only_stream(setup)[1], tag_names(setup), 0
+    options = _as_in_folder(options, stream.folder)
     times_us: list[Ints] = []
+    sizes: list[int] = []
+    axes: list[Floats | None] = []
     ids: list[str] = []
     batches: list[str | None] = []
-    for table in stream_table(path, options):
+    for table in filter(len, stream_table(path, options)):
         if table.times_us is None:
-            raise InputError(f"{path} has no times. Add a timestamp column, or name one with --time-column.")
-        if first is None:
-            first = table
-            _check(table, setup)
+            raise InputError(
+                f"{table.source} has no times. Add a timestamp column, or name one with --time-column."
+            )
+        total += len(table)
         rows = np.flatnonzero((period[0] <= table.times_us) & (table.times_us <= period[1]))
+        if not len(rows):
+            continue
+        same_axis = bool(axes) and np.array_equal(np.asarray(table.axis), np.asarray(axes[-1]))
+        if not same_axis or tags:
+            _check(table, setup)
         parts = [table.column(tag) if table.find(tag) else np.full(len(table), np.nan) for tag in tags]
-        block = np.column_stack(
-            [np.empty((len(table), 0)) if table.spectra is None else table.spectra, *parts]
-        )
+        block = np.column_stack(parts if table.spectra is None else [table.spectra, *parts])
         numbers.write(block[rows].astype(np.float64, copy=False).tobytes())
-        width = block.shape[1]
         times_us.append(table.times_us[rows])
-        ids += [table.ids[row] for row in rows] if table.ids else ()
-        if only_stream(setup)[1].batch and table.find("batch"):
+        sizes += [8 * block.shape[1]] * len(rows)
+        axes += [axes[-1] if same_axis else table.axis] * len(rows)
+        ids += [table.ids[row] if table.ids else "" for row in rows]
+        if stream.batch:
             labels = _batches(table)
             batches += [labels[row] for row in rows]
-    if first is None or not sum(map(len, times_us)):
-        within = " in that period. Check --from and --to" if first else ". Give a table with one a row"
+    if not times_us:
+        within = " in that period. Check --from and --to" if total else ". Give a table with one a row"
         raise InputError(f"{path} has no readings{within}.")
     numbers.flush()
     return Recording(
-        source=str(path), times_us=np.concatenate(times_us), ids=ids or None, batches=batches or None,
-        axis=first.axis, numbers=numbers, width=width,
+        source=str(path), times_us=np.concatenate(times_us), ids=ids if any(ids) else None, batches=batches,
+        numbers=numbers, starts=np.cumsum([0, *sizes]), axes=axes,
     )  # fmt: skip
+
+
+def _as_in_folder(options: ReadOptions, folder: Folder | None) -> ReadOptions:
+    """What the options leave open is read as the configuration says for its watched folder."""
+    stated = {key: value for key, value in folder or () if getattr(options, key, "") is None}
+    return replace(options, **stated)
 
 
 def _check(table: Table, setup: Setup) -> None:
@@ -128,50 +141,48 @@ def _check(table: Table, setup: Setup) -> None:
 
 def _batches(table: Table) -> list[str | None]:
     """Spelled as the monitor spells a tag's value."""
+    if not table.find("batch"):
+        return [None] * len(table)
     if table.find("batch") not in table.columns:
         return [label or None for label in table.labels("batch")]
     values = table.column("batch").tolist()
     return [None if value != value else str(value).removesuffix(".0") for value in values]
 
 
-def table_script(
-    recording: Recording, setup: Setup, lab: Path | None, options: ReadOptions,
-    period: tuple[int, int], delay_s: float | None,
-) -> Script:  # fmt: skip
-    """A lab value with no reported time is known `delay_s` after its sample was drawn."""
-    name, stream = only_stream(setup)
-    events: list[Event] = []
-    notes: list[str] = []
-    if lab:
-        names = list({p.name: None for one in setup.calibrations.values() for p in one.properties})
-        point = stream.lab.folder.sample_point if stream.lab and stream.lab.folder else None
-        values = read_lab(lab, options, stream=name, properties=names, sample_point=point)
-        if not values:
-            raise InputError(
-                f"{lab} has no values of {' or '.join(names) or 'anything predicted'}. "
-                "Give it a column for each property, named as in the calibration."
-            )
-        values = [one for one in values if period[0] <= one.sampled_us <= period[1]]
-        if delay_s is None and (count := sum(one.reported_us is None for one in values)):
-            notes.append(
-                f"{count} lab values have no reported time, so each counts from the moment it was drawn. "
-                "That flatters the correction: add a reported column, or give --lab-delay."
-            )
-        if count := sum((one.reported_us or one.sampled_us) < one.sampled_us for one in values):
-            notes.append(
-                f"{count} lab values were reported before they were drawn, and count from when they were "
-                f"drawn. Check the two columns of times in {lab}."
-            )
-        delay_us = round((delay_s or 0) * 1e6)
-        events = [
-            reported(replace(one, reported_us=one.reported_us or one.sampled_us + delay_us)) for one in values
-        ]
-    if stream.lab and stream.lab.mode == "approve":
+def table_script(recording: Recording, setup: Setup, lab: LabTable | None, period: tuple[int, int]) -> Script:
+    (name, stream), times_us = only_stream(setup), recording.in_time()[1]
+    values = _lab_values(lab, setup, times_us) if lab else []
+    values = [one for one in values if period[0] <= one.sampled_us <= period[1]]
+    delay_s, notes = lab.delay_s if lab else None, []
+    if delay_s is None and (count := sum(one.reported_us is None for one in values)):
         notes.append(
-            "Nobody approves a correction in a table, so none is put in force. Try --mode automatic."
+            f"{count} lab values have no reported time, so each counts from the moment it was drawn. "
+            "That flatters the correction: add a reported column, or give --lab-delay."
         )
-    times_us = recording.in_time()[1]
+    if count := sum((one.reported_us or one.sampled_us) < one.sampled_us for one in values):
+        notes.append(
+            f"{count} lab values were reported before they were drawn, and count from when they were "
+            "drawn. Check the lab table's two columns of times."
+        )
+    if values and stream.lab and stream.lab.mode == "approve":
+        notes.append("Nobody approves a correction here, so none is put in force. Try --mode automatic.")
+    delay_us = round((delay_s or 0) * 1e6)
+    values = [replace(one, reported_us=one.reported_us or one.sampled_us + delay_us) for one in values]
     return Script(
         setup=setup, source=recording.source, first_us=int(times_us[0]), last_us=int(times_us[-1]),
-        blocks=recording.readings(name), events=events, notes=notes,
+        blocks=recording.readings(name), events=[reported(one) for one in values], notes=notes,
     )  # fmt: skip
+
+
+def _lab_values(lab: LabTable, setup: Setup, readings_us: Ints) -> list[LabValue]:
+    name, stream = only_stream(setup)
+    folder = stream.lab.folder if stream.lab else None
+    properties = list({known.name: None for one in setup.calibrations.values() for known in one.properties})
+    return read_lab(
+        lab.path,
+        _as_in_folder(lab.options, folder),
+        stream=name,
+        properties=properties,
+        sample_point=lab.sample_point or (folder.sample_point if folder else None),
+        need_time_of_day=len(readings_us) > 1 and bool(np.median(np.diff(readings_us)) < _NEARLY_A_DAY_US),
+    )

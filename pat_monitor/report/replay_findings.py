@@ -14,7 +14,7 @@ _BINS = 1200  # about a plot's width in pixels
 
 
 class Trend:
-    """The least, mean and greatest of each column of numbers, in equal bins of time. NaN counts for nothing."""
+    """The least, mean and greatest of each column, in equal bins of time. NaN counts for nothing."""
 
     def __init__(self, first_us: int, last_us: int, width: int) -> None:
         self._first_us, self._bin_us = first_us, (last_us - first_us) // _BINS + 1

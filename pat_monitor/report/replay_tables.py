@@ -96,6 +96,6 @@ def episodes(findings: Findings) -> Listing:
 def flags(lane: LaneFindings) -> Listing:
     counts: Counter[str] = Counter()
     for status, count in lane.statuses.items():
-        counts.update(dict.fromkeys(map(status_text, list(Status(status)) or [0]), count))
+        counts.update(dict.fromkeys(map(status_text, list(Status(status)) or [Status.OK]), count))
     rows = [(text, count, 100 * count / lane.statuses.total()) for text, count in counts.most_common()]
     return Listing("Readings by status", ("Status", "Readings", "%"), rows, digits=3)
