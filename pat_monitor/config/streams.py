@@ -64,6 +64,7 @@ class Alarms(Section):
     on_delay_s: SecondsOrZero = 0.0
     off_delay_s: SecondsOrZero = 0.0
     no_data_s: Seconds | None = None  # None: from the spacing of the readings
+    slow_s: Seconds = 7200.0  # the time constant of the warnings about the fit
     frozen_readings: Count = 5
 
 
@@ -72,7 +73,7 @@ class Write(Section):
     health_node: NodeId | None = None
     heartbeat_node: NodeId | None = None
     status_codes: bool = True
-    max_age_s: Seconds | None = None  # None: the no-data time
+    max_age_s: Seconds | None = None  # None: the time that an outlier alarm can take
 
 
 class Stream(Inputs):

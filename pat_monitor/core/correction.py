@@ -63,7 +63,8 @@ class Fold:
         after = replace(
             self.pass_over(sampled_us), learner=learner, taught_us=sampled_us, pairs=self.pairs + 1
         )
-        shift = float(learner.correction.apply(features)[0][0])
+        correction = learner.correction
+        shift = float(correction.apply(features)[0][0])
         if caps.cap is not None and not abs(shift) <= caps.cap:
             held = f"a correction of {shift:+.4g} is past the cap of {caps.cap:g}"
             return replace(after, held=held, releasable=False)
@@ -72,7 +73,7 @@ class Fold:
             if not abs(step) <= caps.step_cap:
                 held = f"a step of {step:+.4g} is past the step cap of {caps.step_cap:g}"
                 return replace(after, held=held, releasable=True)
-        return replace(after, accepted=learner.correction, shift=shift, held=None, releasable=False)
+        return replace(after, accepted=correction, shift=shift, held=None, releasable=False)
 
 
 def digest(correction: Correction | None) -> str:

@@ -11,10 +11,11 @@ from pat_monitor.chemometrics.drift import Features
 from pat_monitor.chemometrics.scores import Scores
 from pat_monitor.chemometrics.status import UNUSABLE, Status
 from pat_monitor.config.streams import PropertySettings, Stream
-from pat_monitor.core.checks import FitChecks, Specification
+from pat_monitor.core.checks import FitChecks
 from pat_monitor.core.correction import Track
 from pat_monitor.core.results import HALF_WIDTH, REVISION, VALUE, Layout, offset
 from pat_monitor.core.scoring import Binding
+from pat_monitor.core.specification import Specification
 
 _SCORES = [field.name for field in fields(Scores)]
 

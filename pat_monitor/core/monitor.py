@@ -140,6 +140,6 @@ def _judge(lane: Lane, result: Result, now_us: int) -> None:
     if not status & OUTLIER:
         lane.trusted = result
     if lane.checks:
-        lane.checks.observe(status, numbers[0], time_us, now_us)
+        lane.checks.observe(status, numbers, time_us, now_us)
         for specification, place, error in lane.specifications:
             specification.observe(numbers[place], status, error, time_us, now_us)

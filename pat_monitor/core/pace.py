@@ -6,7 +6,7 @@ from statistics import median
 
 SHORTEST_SILENCE_S = 10.0  # long enough for a lost link to be noticed first, and named as the cause
 _UNKNOWN_SILENCE_S = 120.0
-_PERIODS = 3
+PERIODS = 3  # of silence, before a stream has no data
 
 
 class Pace:
@@ -21,7 +21,7 @@ class Pace:
         self.heard_s = now_s  # the last live reading, or the start
 
     def configure(self, no_data_s: float | None, period_s: float | None) -> None:
-        self._stated_s = no_data_s or (period_s and max(_PERIODS * period_s, SHORTEST_SILENCE_S))
+        self._stated_s = no_data_s or (period_s and max(PERIODS * period_s, SHORTEST_SILENCE_S))
 
     def arrive(self, now_s: float) -> None:
         if now_s != self.heard_s:
@@ -30,13 +30,14 @@ class Pace:
 
     @property
     def allowed_s(self) -> float:
-        if self._stated_s:
-            return self._stated_s
+        return self._stated_s or self._learned_s()
+
+    def _learned_s(self) -> float:
         # The first arrival is the value that the server already held, so the first interval is cut short.
-        intervals = [after - before for before, after in pairwise(self._arrivals.copy())][1:]
+        intervals = [after - before for before, after in pairwise(self._arrivals)][1:]
         if len(intervals) < 3 and self._known_period_s:
-            return max(_PERIODS * self._known_period_s, SHORTEST_SILENCE_S)
-        return max(_PERIODS * median(intervals), SHORTEST_SILENCE_S) if intervals else _UNKNOWN_SILENCE_S
+            return max(PERIODS * self._known_period_s, SHORTEST_SILENCE_S)
+        return max(PERIODS * median(intervals), SHORTEST_SILENCE_S) if intervals else _UNKNOWN_SILENCE_S
 
     def overdue(self, since_s: float, now_s: float) -> bool:
         """Whether the time from `since_s` to `now_s` is more than is allowed."""

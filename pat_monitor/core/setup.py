@@ -1,7 +1,7 @@
 """A configuration with its calibrations, and whether the two make sense together."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +23,12 @@ class Setup:
 def calibration_paths(stream: Stream) -> list[Path]:
     by_batch = stream.batch.calibrations.values() if stream.batch else ()
     return [path for paths in (stream.calibrations, *by_batch, stream.shadow_calibrations) for path in paths]
+
+
+def tag_names(stream: Stream, calibrations: Iterable[Calibration]) -> tuple[str, ...]:
+    """Those of each reading, in order. A folder's files hold whatever the calibrations need."""
+    needed = (tag for calibration in calibrations for tag in calibration.tags)
+    return tuple(dict.fromkeys(needed if stream.folder else stream.tags))
 
 
 def lineup_of(stream: Stream, loaded: Mapping[Path, Calibration]) -> Lineup:

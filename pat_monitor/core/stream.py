@@ -8,7 +8,7 @@ from pat_monitor.chemometrics.status import UNUSABLE, Status, status_text
 from pat_monitor.config.streams import Stream
 from pat_monitor.core.alarm_kinds import Health
 from pat_monitor.core.alarms import AlarmBoard
-from pat_monitor.core.checks import FIT_KINDS, FitChecks, Specification, specification_limits
+from pat_monitor.core.checks import FIT_KINDS, FitChecks
 from pat_monitor.core.debounce import Debounce
 from pat_monitor.core.events import Reading
 from pat_monitor.core.lab_alarms import LAB_KINDS, lab_alarms
@@ -16,6 +16,8 @@ from pat_monitor.core.lane import Lane, Result
 from pat_monitor.core.lineup import Lineup
 from pat_monitor.core.pace import Pace
 from pat_monitor.core.results import VALUE, Layout, Now, offset
+from pat_monitor.core.setup import tag_names
+from pat_monitor.core.specification import Specification, specification_limits
 
 BACKFILLED, FROZEN, SUSPENDED = int(Status.BACKFILLED), int(Status.FROZEN), int(Status.SUSPENDED)
 _BAD = UNUSABLE & ~(FROZEN | SUSPENDED)
@@ -42,6 +44,7 @@ class StreamState:
         self.lab_patience_us: dict[str, tuple[int | None, int]] = {}  # by property: last sample, and wait
         self._resumed_s = pace.heard_s  # when the gate last opened
         self._relinked_s: float | None = None  # when the link came back, until a reading does too
+        self._excused: frozenset[str] = frozenset()
         self._silent = board.is_active(name, "no_data")
         self.layout = Layout.of(None, None, ())
         self._form: tuple[object, ...] = ()
@@ -56,9 +59,7 @@ class StreamState:
         same_limits = same_delays and settings.properties == self.settings.properties
         self.settings, self.lineup, self.pending = settings, lineup, pending
         self.pace.configure(settings.alarms.no_data_s, settings.period_s)
-        # A folder's files hold whatever tags the calibrations need.
-        needed = (tag for lane in lanes for tag in lane.calibration.tags)
-        self._form, self.tag_names = (), tuple(dict.fromkeys(needed if settings.folder else settings.tags))
+        self._form, self.tag_names = (), tag_names(settings, (lane.calibration for lane in lanes))
         self._tags = Struct(f"<{len(self.tag_names)}d")
         if not same_delays:
             self._bad = Debounce(settings.alarms, on=self.board.is_active(self.name, "bad_data"))
@@ -181,10 +182,13 @@ class StreamState:
     def _excuse(self, now: Now) -> None:
         """A lost link remains the cause of a silence until the first reading after it is due."""
         back_s = self._relinked_s
+        if not (self._excused or self.link_lost or self.suspended):
+            return
         if back_s is not None and (self.pace.heard_s >= back_s or self.pace.overdue(back_s, now.steady_s)):
             self._relinked_s = None
         causes = {"link_lost": self.link_lost or self._relinked_s is not None, "suspended": self.suspended}
-        self.board.set_causes(self.name, frozenset(name for name, on in causes.items() if on), now.wall_us)
+        self._excused = frozenset(name for name, on in causes.items() if on)
+        self.board.set_causes(self.name, self._excused, now.wall_us)
 
     def observe(self, status: int, time_us: int, now: Now) -> None:
         """Take the status of a live reading, over all its live calibrations."""
@@ -211,6 +215,8 @@ class StreamState:
             self._resumed_s = now.steady_s
         elif self.pace.overdue(max(self.pace.heard_s, self._resumed_s), now.steady_s):
             self._silent = True
+            for lane in self.active:
+                lane.trusted = None
             # Servers send a Bad value once, and then nothing.
             if self.status and self.status & _BAD and not self._bad.on:
                 self._bad.force(True)

@@ -6,6 +6,7 @@ from pat_monitor.chemometrics.status import OUTLIER, Status
 from pat_monitor.core.alarm_kinds import KINDS, OUTLIER_KINDS, Health
 from pat_monitor.core.events import Output
 from pat_monitor.core.lane import Lane, Result
+from pat_monitor.core.pace import PERIODS
 from pat_monitor.core.results import VALUE, Now
 from pat_monitor.core.stream import StreamState
 
@@ -27,7 +28,10 @@ def _standing(stream: StreamState, lane: Lane, name: str, now: Now) -> tuple[Res
     """Lone outliers and lone bad readings are passed over: a flickering status would shed the controller."""
     alarmed = any(stream.board.is_active(stream.name, kind, lane.name) for kind in OUTLIER_KINDS)
     result = stream.current(lane, now.steady_s) if alarmed else lane.trusted
-    max_age_s = stream.settings.write.max_age_s or stream.pace.allowed_s
+    # By default a value stays for as long as an outlier alarm can take to come.
+    on_delay = stream.settings.alarms
+    usual_s = stream.pace.allowed_s * max(1, (2 * on_delay.on_readings + 1) / PERIODS) + on_delay.on_delay_s
+    max_age_s = stream.settings.write.max_age_s or usual_s
     if result is None or now.steady_s - result.arrived_s > max_age_s:
         return None, "bad"
     return result, "uncertain" if doubted(stream, lane, name, result) else "good"

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pat_monitor.config.inputs import Folder
 from pat_monitor.config.streams import LabFolder
@@ -12,6 +12,9 @@ from pat_monitor.core.events import Delivery, Trouble
 from pat_monitor.core.lab_versions import Origin
 from pat_monitor.station.station import Station
 from pat_monitor.web.vitals import now
+
+if TYPE_CHECKING:
+    from pat_monitor.files.folders import LabExports, SpectraFolder
 
 log = logging.getLogger(__name__)
 
@@ -35,20 +38,27 @@ def folders_of(station: Station) -> dict[str, Watched]:
     return found
 
 
+def open_folder(watched: Watched, seen: Mapping[str, Any]) -> "LabExports | SpectraFolder":
+    from pat_monitor.files.folders import (
+        LabExports,
+        SpectraFolder,
+    )  # a site without folders saves their memory
+
+    stream, settings, names = watched
+    if isinstance(settings, LabFolder):
+        return LabExports(stream, settings, names, seen)
+    return SpectraFolder(stream, settings, names, seen)
+
+
 async def watch(
     station: Station, source: str, watched: Watched, deliver: Callable[[Delivery, str, Origin], None]
 ) -> None:
-    from pat_monitor.files.folders import LabExports, SpectraFolder
-
     stream, settings, names = watched
     store, topic = station.store, f"files of {source}"
-    folder: LabExports | SpectraFolder
     if isinstance(settings, LabFolder):
         # Exports are read again when more is asked of them. What they repeat is a duplicate.
         topic += f" for {sorted(names)} at {settings.sample_point}"
-        folder = LabExports(stream, settings, names, store.notes.all(topic))
-    else:
-        folder = SpectraFolder(stream, settings, names, store.notes.all(topic))
+    folder = open_folder(watched, store.notes.all(topic))
     marks: dict[str, Any] = {}
     # Its own thread, so that a share that hangs holds up nothing else.
     thread = ThreadPoolExecutor(1, source)

@@ -16,6 +16,7 @@ from pat_monitor.config.streams import Stream
 from pat_monitor.core import setup
 from pat_monitor.errors import InputError, raise_problems
 from pat_monitor.files.calibration_file import LARGEST_BYTES, parse_calibration
+from pat_monitor.files.text import decode_text
 
 LARGEST_CONFIG_BYTES = 4 << 20
 _WORDING = {
@@ -90,9 +91,7 @@ def _read(path: Path, most_bytes: int) -> bytes:
 
 def _parse(path: Path, data: bytes) -> dict[str, Any]:
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+        return tomllib.loads(decode_text(data, path))
     except tomllib.TOMLDecodeError as error:
         advice = "Text goes in straight quotes, and a path with backslashes in single ones."
         raise InputError(f"{path} is not valid TOML: {error}. {advice}") from None

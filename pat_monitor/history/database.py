@@ -26,7 +26,7 @@ class StoreError(InputError):
 
 
 class Database:
-    """Used by one thread at a time. With no path, it lives in memory."""
+    """Used by one thread at a time. With no path, it is temporary: in memory, and on disk if large."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Database:
         self._after_commit: list[Callable[[], None]] = []
 
     def open(self) -> None:
-        address = self.path.absolute().as_uri() if self.path else "file::memory:"
+        address = self.path.absolute().as_uri() if self.path else "file:"
         with self.faults():
             self.connection = sqlite3.connect(
                 address + "?mode=ro" * self._read_only,

@@ -24,7 +24,7 @@ _RESERVE_BYTES = 8 << 20  # given up so that the monitor can still start on a fu
 
 
 class Store:
-    """With no folder, it lives in memory. Only one writer may have a folder; readers are free."""
+    """With no folder, it is temporary. Only one writer may have a folder; readers are free."""
 
     def __init__(self, folder: Path | None, *, read_only: bool = False) -> None:
         def path(name: str) -> Path | None:
@@ -66,6 +66,12 @@ class Store:
 
     def close(self) -> None:
         self._opened.close()
+
+    def has_room(self) -> bool:
+        """On a disk that is all but full, small writes succeed now and then."""
+        with suppress(OSError):
+            return self.folder is None or shutil.disk_usage(self.folder).free > _RESERVE_BYTES
+        return False
 
     def file_sizes(self) -> dict[str, int]:
         """Bytes on disk, by database."""

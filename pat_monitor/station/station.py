@@ -174,13 +174,8 @@ class Station:
     def _take(self, block: list[Reading], now: Now | None) -> list[Reading]:
         """Score and store a block, and return the next one, empty."""
         if block:
-            taken, stored = self.monitor.take(block, now), False
             last = now or Now(block[-1].time_us, block[-1].time_us / 1e6)
-            with self.storage.attempt(last):
-                self.store.readings.append(taken, last.wall_us)
-                stored = True
-            if not stored:
-                self.storage.lose(block)
+            if not self.storage.keep(self.monitor.take(block, now), last):
                 for reading in block:
                     self.streams[reading.stream].lost += 1
         return []

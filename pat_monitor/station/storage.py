@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from pat_monitor.core.alarms import Alarm, AlarmBoard
 from pat_monitor.core.events import Gap, Reading
-from pat_monitor.core.results import Now
+from pat_monitor.core.results import Now, Taken
 from pat_monitor.history.database import StoreError
 from pat_monitor.history.store import Store
 
 log = logging.getLogger(__name__)
+log.addHandler(logging.NullHandler())  # a replay's alarms are no news
 
 _QUIET_S = 10.0  # without a failure, before the store counts as working again
 _MOST_WAITING = 10_000  # gaps, or changes of alarms
@@ -25,6 +26,7 @@ class Storage:
     def __init__(self, store: Store, board: AlarmBoard) -> None:
         self._store, self._board = store, board
         self._failed_s: float | None = None
+        self._proven = False  # whether readings were stored since the last failure
         self._gaps: list[Gap] = []
         self._unstored: dict[str, Gap] = {}
         self._logged = 0
@@ -46,13 +48,22 @@ class Storage:
             except (StoreError, OSError):
                 recovered = False
             if not recovered:
-                self._failed_s = now.steady_s
+                self._failed_s, self._proven = now.steady_s, False
                 self._board.set("", "storage", "", str(error), now.wall_us)
 
     def add_gaps(self, gaps: Sequence[Gap]) -> None:
         self._gaps = [*self._gaps, *gaps][-_MOST_WAITING:]
 
-    def lose(self, readings: Sequence[Reading]) -> None:
+    def keep(self, taken: Taken, now: Now) -> bool:
+        """Store readings with their results, or note them as a gap. Says whether they were stored."""
+        with self.attempt(now):
+            self._store.readings.append(taken, now.wall_us)
+            self._proven = True
+            return True
+        self._lose(taken.readings)
+        return False
+
+    def _lose(self, readings: Sequence[Reading]) -> None:
         for stream, time_us, *_ in readings:
             gap = self._unstored.get(stream) or Gap(
                 stream=stream,
@@ -105,6 +116,8 @@ class Storage:
         self._logged = 0
 
     def tick(self, now: Now) -> None:
-        if self._failed_s is None or now.steady_s - self._failed_s > _QUIET_S:
+        if self._failed_s is None or (
+            self._proven and now.steady_s - self._failed_s > _QUIET_S and self._store.has_room()
+        ):
             self._failed_s = None
             self._board.set("", "storage", "", None, now.wall_us)

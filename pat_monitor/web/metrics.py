@@ -18,9 +18,9 @@ from pat_monitor.chemometrics.drift.validation import RULES, Validation
 from pat_monitor.chemometrics.status import UNUSABLE, status_text
 from pat_monitor.core.alarm_kinds import KINDS, SITE_KINDS
 from pat_monitor.core.alarms import AlarmBoard
-from pat_monitor.core.checks import specification_limits
 from pat_monitor.core.lane import Lane, Result
 from pat_monitor.core.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, Now
+from pat_monitor.core.specification import specification_limits
 from pat_monitor.core.stream import StreamState
 from pat_monitor.core.writeback import doubted
 from pat_monitor.station.station import Station

@@ -187,7 +187,7 @@ def plant_calibration(scenario_name="healthy", seed=1):
 
 
 def simulated_site(folder, scenario, *, port=4840, http_port=9779, mode="automatic"):
-    """Write a calibration and a configuration for `pat-monitor simulate`. Returns the configuration's path."""
+    """Write a calibration and a configuration for `pat-monitor simulate`. Returns the latter's path."""
     calibration = plant_calibration("batch_run" if scenario.batches else "healthy", scenario.seed)
     save_calibration(calibration, folder / CALIBRATION_FILE)
     text = configuration(Simulation(scenario), port=port, http_port=http_port, mode=mode)
@@ -196,7 +196,7 @@ def simulated_site(folder, scenario, *, port=4840, http_port=9779, mode="automat
 
 
 def until(condition, seconds=90):
-    """Wait for a condition to give something true, and return that. A refused connection counts as not yet."""
+    """Wait for a condition to give something true, and return that. A refused connection is a no."""
     deadline = time.monotonic() + seconds
     while True:
         with contextlib.suppress(OSError):

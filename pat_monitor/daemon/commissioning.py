@@ -1,0 +1,91 @@
+"""Try a configuration once, without running it."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from pat_monitor.chemometrics.status import UNUSABLE, Status, status_text
+from pat_monitor.config.site import Site
+from pat_monitor.core.events import Delivery, Reading
+from pat_monitor.core.results import DIAGNOSTICS, FROZEN
+from pat_monitor.core.setup import Setup
+from pat_monitor.daemon.watching import folders_of, open_folder
+from pat_monitor.errors import InputError
+from pat_monitor.files.arrivals import STILL_S
+from pat_monitor.history.store import Store
+from pat_monitor.opcua.probe import probe
+from pat_monitor.station.station import Station
+from pat_monitor.web.server import tls_context
+from pat_monitor.web.vitals import now
+
+
+@dataclass(frozen=True)
+class Findings:
+    results: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+async def examine(setup: Setup, *, offline: bool) -> Findings:
+    site, findings = setup.site, Findings()
+    findings.problems.extend(_file_problems(site))
+    readings: dict[str, Reading] = {}
+    with Store(None) as store:
+        station = Station(store, setup, now())
+        for source, watched in folders_of(station).items():
+            folder = open_folder(watched, {})
+            for pause_s in (0, STILL_S + 0.1):
+                await asyncio.sleep(pause_s)
+                found = folder.poll().delivery
+                findings.problems.extend(f"{source}: {one.problem}" for one in found.troubles if one.problem)
+                readings |= {reading.stream: reading for reading in found.readings}
+        used = sorted({name for stream in site.streams.values() for name in stream.servers})
+        visits = [
+            probe(name, site.servers[name], site.streams, pki_dir=site.pki_dir)
+            for name in used * (not offline)
+        ]
+        for visit in await asyncio.gather(*visits):
+            findings.problems.extend(visit.problems)
+            readings |= visit.readings
+        for reading in readings.values():
+            _score(station, reading._replace(status=reading.status & ~int(Status.BACKFILLED)), findings)
+    return findings
+
+
+def _file_problems(site: Site) -> Iterator[str]:
+    nearest = next(path for path in (site.state_dir, *site.state_dir.parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        yield f"state_dir: {nearest} is no folder that this user can write; check as the monitor's user"
+    try:
+        tls_context(site.http)
+    except InputError as error:
+        yield f"http: {error}"
+    if not (site.http.on_loopback or site.http.tokens or site.http.read_without_token):
+        yield "http: nobody can read from this address; add a token, or set read_without_token = true"
+
+
+def _score(station: Station, reading: Reading, findings: Findings) -> None:
+    station.deliver(Delivery(readings=[reading]), now())
+    stream = station.streams[reading.stream]
+    if (stream.status or 0) & Status.NO_CALIBRATION:
+        findings.problems.append(
+            f"streams.{stream.name}: no calibration applies to the batch {reading.batch!r}"
+        )
+    for lane in stream.active:
+        if (result := lane.latest) is None:
+            continue
+        where = f"streams.{stream.name}: {lane.name}"
+        if result.status & UNUSABLE and not result.status & Status.SUSPENDED:
+            misfit, unusable = lane.binding.problem if lane.layout else "", status_text(result.status)
+            findings.problems.append(f"{where}: {misfit or f'the reading is unusable: {unusable}'}")
+            continue
+        parts = [
+            f"{known.name} = {result.number(column, FROZEN):.6g} {known.unit or ''}".strip()
+            for column, known in enumerate(lane.calibration.properties)
+        ] + [
+            f"{name} {result.numbers[DIAGNOSTICS.index(name)]:.3g} (limit {limit.alarm:.3g})"
+            for name, limit in lane.calibration.limits.items()
+            if name in ("q", "t2")
+        ]
+        shown = [] if result.status & UNUSABLE else parts
+        findings.results.append(f"{where}: {', '.join([*shown, status_text(result.status)])}")
