@@ -92,7 +92,7 @@ def cross_validation(samples: Samples, scheme: str) -> list[float]:
 
 
 def selection() -> Iterator[tuple[str, list[float]]]:
-    """Five terms, each chosen by a cross-validated error. The peer takes most of a minute, so it runs once."""
+    """Five terms, each chosen by a cross-validated error. The peer is slow, so it runs once."""
     samples, recipe = (
         mixtures(300, 1024),
         Recipe(method="mlr", select="stepwise", criterion="cv", max_terms=5),

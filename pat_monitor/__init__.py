@@ -1,6 +1,6 @@
 """On-line process monitoring: calibrations, drift correction and alarms.
 
-The names below are the public Python API. Each is imported when first used, so that the command line starts fast.
+The names below are the public Python API. Each is imported on first use, so that commands start fast.
 """
 
 import importlib
@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from pat_monitor.errors import InputError as InputError
     from pat_monitor.files.calibration_file import load_calibration as load_calibration
     from pat_monitor.files.calibration_file import save_calibration as save_calibration
+    from pat_monitor.files.importing.pipelines import from_pipeline as from_pipeline
     from pat_monitor.files.read_options import ReadOptions as ReadOptions
     from pat_monitor.files.samples import read_samples as read_samples
+    from pat_monitor.files.table import Table as Table
+    from pat_monitor.files.tables import read_table as read_table
     from pat_monitor.report.calibration import calibration_report as calibration_report
 
 _HOMES = {
@@ -36,10 +39,13 @@ _HOMES = {
     "Scorer": "chemometrics.scorer",
     "Scores": "chemometrics.scores",
     "Status": "chemometrics.status",
+    "Table": "files.table",
     "calibration_report": "report.calibration",
     "fit": "chemometrics.fitting.fit",
+    "from_pipeline": "files.importing.pipelines",
     "load_calibration": "files.calibration_file",
     "read_samples": "files.samples",
+    "read_table": "files.tables",
     "save_calibration": "files.calibration_file",
     "status_text": "chemometrics.status",
     "transfer": "chemometrics.fitting.transfer",

@@ -41,7 +41,7 @@ class Explanation:
 def explain(calibration: Calibration, kernel: Kernel, variables: Floats) -> Explanation:
     """Split one reading's Q and T2 among its `variables`."""
     inputs, terms = kernel.terms(variables[None])
-    projected = terms @ kernel.projection.T
+    projected = kernel.project(terms)
     parts: dict[str, Floats] = {}
     if kernel.loadings is not None:
         parts["q"] = kernel.residuals(inputs, projected)[0] ** 2
@@ -75,7 +75,7 @@ def _causes(calibration: Calibration, contributions: Floats) -> tuple[Cause, ...
     found = [Cause(name=tag, share=share, band=None) for tag, share in tags]
     for piece in grid.pieces(0) if len(grid) else ():
         axis, own = grid.axis[piece], shares[piece]
-        # A band is a run of points above the average. Short dips, as between a derivative's lobes, don't end it.
+        # A band is a run of points above the average. Short dips, as a derivative has, don't end it.
         high = np.flatnonzero(own >= shares[: len(grid)].mean())
         starts = np.flatnonzero(np.diff(high) > 1 + len(grid) // 100) + 1
         if len(grid) < 20:

@@ -102,10 +102,12 @@ def asymmetric_baseline(x: Floats, smoothness: float, asymmetry: float, iteratio
 
 
 def _solve_block_tridiagonal(own: Floats, next_: Floats, right: Floats) -> Floats:
-    """Solve symmetric systems of 2 x 2 blocks by cyclic reduction. Shapes are (2, 2 or 1, systems, blocks)."""
+    """Solve symmetric systems of 2 x 2 blocks by cyclic reduction. Shapes: (2, 2 or 1, systems, blocks)."""
 
     def times(a: Floats, b: Floats) -> Floats:
-        return a[:, :1] * b[0] + a[:, 1:] * b[1]
+        product: Floats = a[:, :1] * b[0]
+        product += a[:, 1:] * b[1]
+        return product
 
     def inverse(a: Floats) -> Floats:
         adjugate: Floats = np.array([[a[1, 1], -a[0, 1]], [-a[1, 0], a[0, 0]]])

@@ -1,6 +1,7 @@
 """The one linear form that every method is fitted into, and the arithmetic that scores it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -29,7 +30,7 @@ class Model:
     inputs = (variables - centre) / scale; terms = inputs, then the products;
     predictions = terms @ coefficients + intercept; scores = terms @ rotation;
     t2 = sum(scores ** 2); leverage = leverage_offset + sum(leverage_weights * scores ** 2);
-    q = sum((inputs - scores @ loadings) ** 2), with inputs @ residual_rotation as the scores if that is given;
+    q = sum((inputs - scores @ loadings) ** 2), with inputs @ residual_rotation as the scores if given;
     neighbour = the least sum((scores - row) ** 2) over the rows of neighbours.
     """
 
@@ -75,16 +76,25 @@ class Model:
         return tuple(name for name, part in zip(DIAGNOSTICS, parts, strict=True) if part is not None)
 
     def equation(self) -> tuple[Floats, Floats]:
-        """Return the coefficients and intercepts for variables and products that are not centred or scaled."""
+        """Return the coefficients and intercepts for terms that are not centred or scaled."""
         scale = np.ones(len(self.centre)) if self.scale is None else self.scale
         slopes = self.coefficients / np.r_[scale, np.ones(len(self.products))][:, None]
         return slopes, self.intercept - np.r_[self.centre, [p.centre for p in self.products]] @ slopes
 
-    def kernel(self) -> "Kernel":
-        components, properties = self.components, len(self.intercept)
+    @cached_property
+    def _projection(self) -> Floats:
+        """The rotations and the coefficients as the rows of one matrix."""
         blocks = [] if self.rotation is None else [self.rotation]
         if self.residual_rotation is not None:
             blocks.append(np.pad(self.residual_rotation, ((0, len(self.products)), (0, 0))))
+        projection = np.ascontiguousarray(np.hstack([*blocks, self.coefficients]).T)
+        projection.flags.writeable = False
+        if self.rotation is not None:  # a daemon holds hundreds of models, so each keeps a single copy
+            object.__setattr__(self, "rotation", projection[: self.components].T)
+        return projection
+
+    def kernel(self) -> "Kernel":
+        components, properties = self.components, len(self.intercept)
         from_squares = np.zeros((components, PREDICTIONS + properties))
         from_squares[:, T2] = 1
         from_squares[:, NEIGHBOUR] = self.neighbours is not None
@@ -99,7 +109,7 @@ class Model:
             centre=self.centre[None],
             inverse_scale=None if self.scale is None else 1 / self.scale[None],
             product_centre=np.array([[product.centre for product in self.products]]),
-            projection=np.ascontiguousarray(np.hstack([*blocks, self.coefficients]).T),
+            projection=self._projection,
             from_squares=from_squares,
             constants=np.r_[0, 0, self.leverage_offset, 0, self.intercept][None],
             loadings=self.loadings,
@@ -110,7 +120,7 @@ class Model:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Kernel:
-    """A model laid out for few numpy calls. Every array may have a leading axis, one entry a model."""
+    """A model laid out for few numpy calls. In a stack, its arrays have a leading axis: one entry a model."""
 
     products: tuple[tuple[int, ...], ...]
     components: int
@@ -135,15 +145,21 @@ class Kernel:
         products = multiply_out(variables, self.products) - self.product_centre
         return inputs, np.concatenate([inputs, products], axis=-1)
 
-    def residuals(self, inputs: Floats, projected: Floats) -> Floats:
+    def project(self, terms: Floats) -> Floats:
+        return terms @ self.projection.T
+
+    def reconstruct(self, scores: Floats) -> Floats:
         assert self.loadings is not None
-        explained: Floats = projected[..., self.checked] @ self.loadings
+        return scores @ self.loadings
+
+    def residuals(self, inputs: Floats, projected: Floats) -> Floats:
+        explained = self.reconstruct(projected[..., self.checked])
         return np.subtract(inputs, explained, out=explained)
 
     def measure(self, variables: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the inputs, the scores and the table of diagnostics and predictions for (..., rows, variables)."""
+        """Return the inputs, scores and table of diagnostics and predictions for (..., rows, variables)."""
         inputs, terms = self.terms(variables)
-        projected = terms @ self.projection.mT
+        projected = self.project(terms)
         scores = projected[..., : self.components]
         table = (scores * scores) @ self.from_squares
         table += self.constants
@@ -152,7 +168,7 @@ class Kernel:
         if self.loadings is not None:
             residuals = self.residuals(inputs, projected)
             np.vecdot(residuals, residuals, out=table[..., Q])
-        if self.towards is not None:
+        if self.towards is not None and self.lengths is not None:
             distances = scores @ self.towards
             distances += self.lengths
             nearest = table[..., NEIGHBOUR]

@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, TypeVar, cast, dataclass_transform
 
 import numpy as np
 import pydantic
@@ -21,7 +21,8 @@ T = TypeVar("T")
 def record(cls: type[T]) -> type[T]:
     """Make a frozen, keyword-only dataclass that refuses unknown keys and wrong types."""
     config = pydantic.ConfigDict(extra="forbid", use_attribute_docstrings=False, defer_build=True)
-    return pydantic.dataclasses.dataclass(frozen=True, kw_only=True, eq=False, config=config)(cls)
+    make = pydantic.dataclasses.dataclass(frozen=True, kw_only=True, eq=False, config=config)
+    return cast(type[T], make(cls))
 
 
 def _array(dimensions: int, *, measured: bool) -> tuple[PlainValidator, PlainSerializer, WithJsonSchema]:

@@ -1,6 +1,6 @@
 """The samples that a calibration is fitted on."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Samples:
     tag_values: Block | None = None  # (samples, tags)
     targets: tuple[Name, ...] = ()
     references: Annotated[Block, BeforeValidator(_as_columns)] | None = None  # (samples, targets)
+    units: dict[str, str] = field(default_factory=dict)  # of the targets; a recipe's take their place
     ids: tuple[str, ...] | None = None
     groups: tuple[str, ...] | None = None  # samples of one group stay together in cross-validation
     weights: Series | None = None
@@ -69,8 +70,8 @@ class Samples:
 
     def extend(self, more: "Samples") -> "Samples":
         """Return these samples followed by `more`, which must have the same columns."""
-        same_axis = np.array_equal(*(() if part.axis is None else part.axis for part in (self, more)))
-        if not same_axis or (self.tags, self.targets) != (more.tags, more.targets):
+        own, other = (() if part.axis is None else part.axis for part in (self, more))
+        if not np.array_equal(own, other) or (self.tags, self.targets) != (more.tags, more.targets):
             raise ValueError("the added samples must have the same axis, tags and targets")
         both = (self, more)
         joined: dict[str, Any] = {

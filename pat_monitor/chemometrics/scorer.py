@@ -15,13 +15,14 @@ from pat_monitor.chemometrics.explanation import Explanation, explain
 from pat_monitor.chemometrics.matching import match_axis, match_tags
 from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, NEIGHBOUR, PREDICTIONS, T2, Kernel, Q
 from pat_monitor.chemometrics.records import fingerprint
-from pat_monitor.chemometrics.scores import Scores
+from pat_monitor.chemometrics.scores import Scores, gather
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.chemometrics.steps import Grid, Resample, Transform, build_steps, split_selection
 from pat_monitor.errors import InputError
 
 # Fewer points than this, as on a filter photometer, can be equal by chance.
 FEWEST_FLAT = 5
+_CACHE_NUMBERS = 1 << 17  # a longer block is scored in parts, whose working arrays stay in the cache
 
 _WARNING_AND_ALARM = (
     (Status.RESIDUAL_WARNING, Status.HIGH_RESIDUAL),
@@ -33,7 +34,7 @@ _WARNING_AND_ALARM = (
 
 @cache
 def _status_tables(properties: int, checked: bool) -> tuple[Floats, Ints, Ints]:
-    """Return what turns a table into statuses: the signed columns to compare, their codes, and each sum's status."""
+    """Return the signed columns of a table to compare, their codes, and the status for each sum of codes."""
     identity = np.eye(PREDICTIONS + properties)
     predictions = identity[:, PREDICTIONS:]
     compared = np.hstack([np.repeat(identity[:, :PREDICTIONS], 2, axis=1), predictions, -predictions])
@@ -145,6 +146,13 @@ class Scorer:
     @np.errstate(all="ignore")
     def score(self, spectra: NDArray[Any] | None, tags: Floats | None = None) -> Scores:
         """Score (readings, points) and (readings, tags). A bad value gives a status, never an exception."""
+        if spectra is not None and spectra.size > 2 * _CACHE_NUMBERS:
+            step = max(_CACHE_NUMBERS // spectra.shape[-1], 1)
+            if step < len(spectra) and (tags is None or len(tags) == len(spectra)):
+                starts = range(0, len(spectra), step)
+                return gather(
+                    len(spectra), (self.score_rows(spectra, tags, slice(i, i + step)) for i in starts)
+                )
         raw, values = self.select(spectra, tags)
         estimated = None
         if values is not None and self.calibration.tag_estimates and not math.isfinite(values.sum()):
@@ -156,6 +164,14 @@ class Scorer:
             half_widths[rows] = np.hypot(half_widths[rows], added)
             status[rows] |= int(Status.ESTIMATED_TAG)
         return self.conclude(raw, values, inputs, latent, table, half_widths, status)
+
+    def score_rows(
+        self, spectra: NDArray[Any] | None, tags: Floats | None, rows: slice | Ints
+    ) -> tuple[slice | Ints, Scores]:
+        """Score some rows of a block, as a part for `gather`."""
+        return rows, self.score(
+            None if spectra is None else spectra[rows], None if tags is None else tags[rows]
+        )
 
     @np.errstate(all="ignore")
     def explain(self, spectrum: NDArray[Any] | None, tags: Floats | None = None) -> Explanation:

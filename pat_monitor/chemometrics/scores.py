@@ -1,6 +1,10 @@
 """What a calibration says about a block of readings."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats, Ints
 
@@ -21,3 +25,18 @@ class Scores:
     latent: Floats  # (readings, components): uncorrelated, with unit variance over the calibration samples
     inputs: Floats  # (readings, variables): preprocessed, centred and scaled, as the regression sees them
     status: Ints  # `Status` bits
+
+
+def gather(rows: int, parts: Iterable[tuple[slice | Ints, Scores]]) -> Scores:
+    """Put together a block of `rows` readings from parts that say where they belong."""
+    whole: dict[str, Any] = {}
+    for place, part in parts:
+        for field in fields(part):
+            values = getattr(part, field.name)
+            if field.name not in whole:
+                whole[field.name] = (
+                    None if values is None else np.empty((rows, *values.shape[1:]), values.dtype)
+                )
+            if values is not None:
+                whole[field.name][place] = values
+    return Scores(**whole)

@@ -1,8 +1,8 @@
 """Scoring a few rows for each of many calibrations in one call, as when every stream has its own."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, fields
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,29 @@ from numpy.typing import NDArray
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.model import Kernel
 from pat_monitor.chemometrics.scorer import Judge, Scorer
-from pat_monitor.chemometrics.scores import Scores
-
-Part = TypeVar("Part", Kernel, Judge)
+from pat_monitor.chemometrics.scores import Scores, gather
 
 # Each scorer gets as many rows as the busiest has. Past this much padding, separate calls are faster.
 _MOST_PADDING = 6
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class _Kernels(Kernel):
+    """Kernels for (models, rows, variables). Their large matrices are not copied, to save memory."""
+
+    members: tuple[Kernel, ...]
+
+    def project(self, terms: Floats) -> Floats:
+        out = np.empty((*terms.shape[:2], len(self.projection)))
+        for member, rows, result in zip(self.members, terms, out, strict=True):
+            rows.dot(member.projection.T, out=result)
+        return out
+
+    def reconstruct(self, scores: Floats) -> Floats:
+        out = np.empty((*scores.shape[:2], self.centre.shape[-1]))
+        for member, rows, result in zip(self.members, scores, out, strict=True):
+            rows.dot(cast(Floats, member.loadings), out=result)
+        return out
 
 
 class Stack:
@@ -25,8 +42,9 @@ class Stack:
         if len({scorer.shape_key for scorer in scorers}) != 1:
             raise ValueError("only scorers with the same shape_key can be stacked")
         self.scorers = tuple(scorers)
-        self._kernel = _stacked([scorer.kernel for scorer in scorers])
-        self._judge = _stacked([scorer.judge for scorer in scorers])
+        kernels = tuple(scorer.kernel for scorer in scorers)
+        self._kernel = _Kernels(members=kernels, **_stacked(kernels, but=("projection", "loadings")))
+        self._judge = Judge(**_stacked([scorer.judge for scorer in scorers]))
 
     @np.errstate(all="ignore")
     def score(self, spectra: NDArray[Any] | None, tags: Floats | None, which: Ints) -> Scores:
@@ -38,7 +56,10 @@ class Stack:
         depth, order = int(counts.max()), np.argsort(which, kind="stable")
         lacks_tags = tags is not None and not np.isfinite(tags).all()  # each scorer has its own estimates
         if lacks_tags or count * depth > _MOST_PADDING * len(which):
-            return self._one_by_one(spectra, tags, np.split(order, np.cumsum(counts)[:-1]), order)
+            shares = zip(self.scorers, np.split(order, np.cumsum(counts)[:-1]), strict=True)
+            return gather(
+                len(which), (scorer.score_rows(spectra, tags, rows) for scorer, rows in shares if len(rows))
+            )
 
         raw, values = first.select(spectra, tags)
         variables = first.variables(raw, values)
@@ -58,25 +79,11 @@ class Stack:
         ]
         return first.conclude(raw, values, *(results if in_place else (part[places] for part in results)))
 
-    def _one_by_one(
-        self, spectra: NDArray[Any] | None, tags: Floats | None, shares: list[Ints], order: Ints
-    ) -> Scores:
-        parts = [
-            scorer.score(None if spectra is None else spectra[rows], None if tags is None else tags[rows])
-            for scorer, rows in zip(self.scorers, shares, strict=True)
-            if len(rows)
-        ]
-        back = np.argsort(order)
-        given = [field.name for field in fields(Scores) if getattr(parts[0], field.name) is not None]
-        joined: dict[str, Any] = {
-            name: np.concatenate([getattr(p, name) for p in parts])[back] for name in given
-        }
-        return replace(parts[0], **joined)
 
-
-def _stacked(parts: list[Part]) -> Part:
-    names = [
-        field.name for field in fields(parts[0]) if isinstance(getattr(parts[0], field.name), np.ndarray)
-    ]
-    arrays: dict[str, Any] = {name: np.stack([getattr(part, name) for part in parts]) for name in names}
-    return replace(parts[0], **arrays)
+def _stacked(parts: Sequence[Kernel | Judge], but: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the first part's fields, with each array replaced by those of all parts."""
+    joined = {field.name: getattr(parts[0], field.name) for field in fields(parts[0])}
+    for name, value in joined.items():
+        if isinstance(value, np.ndarray) and name not in but:
+            joined[name] = np.stack([getattr(part, name) for part in parts])
+    return joined

@@ -100,10 +100,10 @@ class Snv:
         average, divisor = np.full((len(grid), 1), 1 / len(grid)), float(len(grid) - self.ddof)
 
         def apply(x: Floats) -> Floats:
-            x = x - x @ average
-            squares = np.vecdot(x, x, keepdims=True)
-            x *= np.sqrt(squares * divisor) / squares  # in this form an overflow gives NaN, not zeros
-            return x
+            centred: Floats = x - x @ average
+            squares = np.vecdot(centred, centred)[:, None]
+            centred *= np.sqrt(squares * divisor) / squares  # in this form an overflow gives NaN, not zeros
+            return centred
 
         return apply, grid
 
@@ -163,7 +163,9 @@ class Scatter:
 
         def apply(x: Floats) -> Floats:
             fitted = x @ solve
-            return (x - fitted[:, 1:] @ unwanted.T) / fitted[:, :1]
+            corrected: Floats = x - fitted[:, 1:] @ unwanted.T
+            corrected /= fitted[:, :1]
+            return corrected
 
         return apply, grid
 

@@ -46,8 +46,8 @@ def _choice(*names: str) -> click.Choice[str]:
     "--preprocess",
     metavar="STEP",
     multiple=True,
-    help="Applied in the order given: range:LOW:HIGH, snv, msc, emsc, savgol:WINDOW:ORDER:DERIVATIVE, detrend, "
-    "normalise:area|norm|max|band:LOW:HIGH, baseline, absorbance, despike, resample.",
+    help="Applied in the order given: range:LOW:HIGH, snv, msc, emsc, savgol:WINDOW:ORDER:DERIVATIVE, "
+    "detrend, normalise:area|norm|max|band:LOW:HIGH, baseline, absorbance, despike, resample.",
 )
 @click.option(
     "--search", is_flag=True, help="Try the usual preprocessing after those steps, and keep the best."
@@ -114,7 +114,7 @@ def calibrate(
     if choices["method"] == "pca" and not roles["targets"]:
         roles["targets"] = None
     samples = read_samples(table, reference, options=options, **roles)
-    choices["units"] = _units(choices["units"], samples.targets)
+    choices["units"] = units_by_target(choices["units"], samples.targets)
     choices["priors"] = _priors(choices["priors"])
     labels = set(samples.labels)
     choices["exclude"] = [
@@ -128,7 +128,7 @@ def calibrate(
         tested = read_samples(
             test, test_reference, targets=samples.targets or None, tags=samples.tags, options=options
         )
-    with _progress_bar() as progress:
+    with progress_bar() as progress:
         calibration = fit(samples, recipe, test=tested, progress=progress)
     save_and_tell(replace(calibration, samples=None) if no_samples else calibration, output)
     if report:
@@ -175,8 +175,9 @@ def _recipe(choices: dict[str, Any]) -> "Recipe":
         raise
 
 
-def _units(texts: tuple[str, ...], targets: tuple[str, ...]) -> dict[str, str]:
-    spelled, units = {name.casefold(): name for name in targets}, {}
+def units_by_target(texts: tuple[str, ...], targets: tuple[str, ...]) -> dict[str, str]:
+    spelled = {name.casefold(): name for name in targets}
+    units: dict[str, str] = {}
     for text in texts:
         name, named, unit = text.rpartition("=")
         units |= dict.fromkeys([spelled.get(name.casefold(), name)] if named else targets, unit)
@@ -194,7 +195,7 @@ def _priors(texts: tuple[str, ...]) -> dict[str, dict[str, str]]:
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 

@@ -147,7 +147,8 @@ def _make_checks(calibration: Calibration) -> Checks:
     """Make three readings that differ from the mean at every point, so that every coefficient counts."""
 
     def ripple(columns: int) -> Matrix:
-        return np.sin(np.outer([0.05, 0.31, 1.7], np.arange(columns)) + np.array([[1.0], [2.0], [4.0]]))
+        phases: Matrix = np.outer([0.05, 0.31, 1.7], np.arange(columns)) + np.array([[1.0], [2.0], [4.0]])
+        return np.sin(phases)
 
     spectra = tags = None
     if calibration.axis is not None:

@@ -79,6 +79,7 @@ def read_samples(
             tag_values=np.column_stack([table.column(name) for name in tags]) if tags else None,
             targets=tuple(targets),
             references=np.column_stack([numbers(name) for name in targets]) if targets else None,
+            units={name: unit for name in targets if (unit := home(name)[0].units.get(name))},
             ids=table.ids,
             groups=groups,
             weights=numbers(weight) if weight else None,
@@ -99,6 +100,11 @@ def _default_targets(table: Table, reference: Table | None, candidates: list[str
 def _join(table: Table, reference: Table) -> Ints:
     """Return each sample's row in `reference`, or -1 if it has none."""
     if table.ids is None or reference.ids is None or table.ids == reference.ids:
+        spots = reference.lines - reference.header_line - 1
+        if 0 < len(reference) < len(table) and (spots[0], spots[-1]) == (0, len(table) - 1):
+            rows = np.full(len(table), -1)  # the reader skips empty rows: samples without a reference
+            rows[spots] = np.arange(len(reference))
+            return rows
         if len(table) != len(reference):
             raise InputError(
                 f"{table.source} has {len(table)} samples, but {reference.source} has {len(reference)}. "
@@ -108,16 +114,17 @@ def _join(table: Table, reference: Table) -> Ints:
     wanted = set(table.ids) - {""}
     twice = [name for name, count in Counter(reference.ids).items() if count > 1 and name in wanted]
     for name in twice:
-        rows = [row for row, other in enumerate(reference.ids) if other == name]
-        if any(len(np.unique(column[rows])) > 1 for column in reference.columns.values()):
+        same = [row for row, other in enumerate(reference.ids) if other == name]
+        if any(len(np.unique(column[same])) > 1 for column in reference.columns.values()):
             raise InputError(
                 f"{reference.source}: sample {name!r} has different values on lines "
-                f"{name_some([str(reference.lines[row]) for row in rows])}. Keep one row for each sample."
+                f"{name_some([str(reference.lines[row]) for row in same])}. Keep one row for each sample."
             )
     places = {name: row for row, name in enumerate(reference.ids) if name in wanted}
     if not places:
         raise InputError(
-            f"{table.source} and {reference.source} share no sample id: one has {name_some(list(table.ids), 3)}, "
-            f"the other {name_some(list(reference.ids), 3)}. Spell them alike."
+            f"{table.source} and {reference.source} share no sample id: one has "
+            f"{name_some(list(table.ids), 3)}, the other {name_some(list(reference.ids), 3)}. "
+            "Spell them alike."
         )
     return np.array([places.get(name, -1) for name in table.ids])

@@ -166,7 +166,7 @@ def diagnostics(calibration: Calibration, summary: Summary) -> Iterator[Plot]:
 
     def place(readings: Readings) -> tuple[Floats, Floats]:
         t2 = readings.diagnostics["t2"]
-        return (t2, readings.diagnostics["q"]) if has_q else (np.arange(len(t2)) + 1.0, t2)
+        return (t2, readings.diagnostics["q"]) if has_q else (np.arange(1, len(t2) + 1, dtype=np.float64), t2)
 
     def draw_limits(axes: Axes) -> None:
         lines = {"t2": axes.axvline, "q": axes.axhline} if has_q else {"t2": axes.axhline}

@@ -13,15 +13,13 @@ from pat_monitor.report.listing import Listing
 def brief(calibration: Calibration) -> str:
     """The few lines that `calibrate` prints."""
     listings = [overview(calibration), performance(calibration)]
-    return "\n\n".join(_lay_out(listing) for listing in listings if listing.cells)
+    return "\n\n".join(lay_out(listing) for listing in listings if listing.cells)
 
 
 def full(calibration: Calibration) -> str:
     warnings = calibration.summary.warnings if calibration.summary else ()
     listings = [*details(calibration), Listing("Warnings", (), [(warning,) for warning in warnings])]
-    parts = [
-        f"{printable(listing.title)}\n{_lay_out(listing, '  ')}" for listing in listings if listing.cells
-    ]
+    parts = [f"{printable(listing.title)}\n{lay_out(listing, '  ')}" for listing in listings if listing.cells]
     return "\n\n".join([brief(calibration), *parts])
 
 
@@ -30,7 +28,7 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def _lay_out(listing: Listing, indent: str = "") -> str:
+def lay_out(listing: Listing, indent: str = "") -> str:
     rows = [[printable(cell) for cell in row] for row in (listing.header, *listing.rows) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     formats = [

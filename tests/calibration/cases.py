@@ -92,7 +92,7 @@ def write(samples, path):
 
 
 def close(found, expected, tolerance=1e-8):
-    """Each number matches to a relative tolerance. One that is nearly zero is held to its neighbours' size."""
+    """Each number matches to a relative tolerance. One near zero is held to its neighbours' size."""
     expected = np.asarray(expected, float)
     np.testing.assert_allclose(
         found, expected, rtol=tolerance, atol=1e-3 * tolerance * np.abs(expected).max()

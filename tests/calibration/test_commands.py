@@ -52,6 +52,16 @@ def test_references_join_by_id_and_a_sample_without_one_is_named(folder):
     close(load_calibration("c.patcal").samples.references[1:, 0], SAMPLES.references[1:, 0])
 
 
+def test_an_empty_reference_keeps_the_rows_in_step_and_a_header_gives_the_unit(folder):
+    values = SAMPLES.references[:, 0].copy()
+    values[5] = np.nan
+    (folder / "lab.csv").write_text("\n".join(["a (g/L)", *map(str, values)]).replace("nan", ""))
+    run("calibrate spectra.csv --reference lab.csv -o c.patcal")
+    calibration = load_calibration("c.patcal")
+    np.testing.assert_array_equal(calibration.samples.references[:, 0], values)
+    assert (calibration.properties[0].name, calibration.properties[0].unit) == ("a", "g/L")
+
+
 def test_a_samples_conflicting_references_are_refused(folder):
     (folder / "lab.csv").write_text("sample,a\n1,0.5\n2,0.6\n1,0.7\n")
     assert (

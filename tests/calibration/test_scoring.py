@@ -37,6 +37,12 @@ def test_a_row_alone_equals_that_row_among_others(steps):
     assert_rows_equal(calibration.predict(rows), [calibration.predict(row) for row in rows])
 
 
+def test_a_long_block_equals_its_parts(calibration):
+    rows = mixtures(3000, seed=2).spectra.copy()
+    rows[2500] = 0
+    assert_rows_equal(calibration.predict(rows), [calibration.predict(part) for part in np.split(rows, 10)])
+
+
 def test_a_bad_row_gets_its_reason_and_no_numbers(calibration):
     rows = NEW[:6].copy()
     rows[0, 50], rows[1, 50], rows[2], rows[3, 50] = np.nan, np.inf, 0.7, 1e300

@@ -85,6 +85,16 @@ def test_monte_carlo_points_out_wrong_samples_and_excluding_them_mends_the_fit()
     assert mended.id == fit(samples.take(np.delete(np.arange(40), [7, 20])), Recipe(cv="monte-carlo")).id
 
 
+def test_a_lone_gross_outlier_does_not_blind_the_limit():
+    samples = mixtures()
+    spectra = samples.spectra.copy()
+    spectra[20] += np.random.default_rng(0).normal(0, 0.02, 120)
+    limits = [
+        fit(s, Recipe(components=3)).limits["q"].alarm for s in (samples, replace(samples, spectra=spectra))
+    ]
+    assert limits[1] < 3 * limits[0]  # the outlier's own residual is 65 times the limit
+
+
 def test_incomplete_samples_are_left_out_by_name():
     samples = mixtures()
     references, spectra = samples.references.copy(), samples.spectra.copy()

@@ -33,10 +33,11 @@ class Design:
         low, high = self.variables.min(axis=0), self.variables.max(axis=0)
         size = np.maximum(np.abs(low), np.abs(high))
         size[: len(self.axis)] = size[: len(self.axis)].max(initial=0)
-        return high - low <= 1e-13 * size
+        constant: Bools = high - low <= 1e-13 * size
+        return constant
 
     def scales_tags(self, recipe: Recipe) -> bool:
-        """Tags have their own units, which must not decide their weight beside a spectrum or in MLR's check."""
+        """A tag's unit must not decide its weight beside a spectrum, or in MLR's residual check."""
         return bool(self.tags) and (bool(len(self.axis)) or recipe.method == "mlr")
 
     def standardise(self, recipe: Recipe) -> "Inputs":

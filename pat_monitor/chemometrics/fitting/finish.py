@@ -156,7 +156,7 @@ def _with_diagnostics(bare: Calibration, rotation: Floats | None, samples: Sampl
 def _twin(
     bare: Calibration, rotation: Floats | None, samples: Samples, variables: Floats, y: Floats
 ) -> Trial:
-    """Return the nearest of our own fits, on the variables as the given model preprocesses and scales them."""
+    """Return the nearest of our own fits, on the given model's preprocessed and scaled variables."""
     points, names = len(bare.grid), tuple(p.name for p in bare.properties)
     scaled = variables if bare.model.scale is None else variables / bare.model.scale
     components = None if rotation is None else rotation.shape[1]

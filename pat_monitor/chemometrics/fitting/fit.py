@@ -82,7 +82,7 @@ def fit(
 
 
 def _choose_components(trial: Trial) -> tuple[Floats | None, int]:
-    """Return the errors with each number of components, and the choice. For MLR it sizes the residual check."""
+    """Return the errors at each size, and the chosen size. For MLR it sizes the residual check."""
     recipe, variables = trial.recipe, trial.design.variables.shape[1]
     if recipe.method == "cls":
         return None, 0
@@ -135,11 +135,11 @@ def _property(
     trial: Trial, model: Model, evidence: Evidence | None, target: int, sec: float | None
 ) -> Property:
     recipe, name, y = trial.recipe, trial.design.targets[target], trial.design.y[:, target]
-    known = Property(name=name, unit=recipe.units.get(name))
+    known = Property(name=name, unit=(trial.samples.units | recipe.units).get(name) or None)
     if evidence is None:
         return replace(known, low=y.min(), high=y.max())
     errors, leverage = evidence.errors[:, target], evidence.left_out[evidence.folds.rows, LEVERAGE]
-    # SEC is honest only for plain least squares. Components, selection and shrinkage are tuned to the samples.
+    # SEC is honest only for plain least squares. Every other fit is tuned to the samples.
     sigma = max(sec or 0.0, safeguards.noise_of(errors, leverage))
     if evidence.errors_of_choice is not None:  # the error at the chosen size flatters it
         sigma = max(sigma, safeguards.noise_of(evidence.errors_of_choice[:, target], leverage))

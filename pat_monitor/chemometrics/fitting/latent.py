@@ -142,4 +142,4 @@ def fit_cls(design: Design, recipe: Recipe, *, strict: bool) -> Model:
     if model.loadings is None:
         return model
     # The residual is what the pure spectra leave, not what a regression on the scores would.
-    return replace(model, loadings=np.linalg.pinv(rotation))
+    return replace(model, loadings=np.linalg.pinv(rotation).astype(np.float64))

@@ -1,4 +1,4 @@
-"""Weighted least squares with a Gaussian prior, and its robust form, through the singular value decomposition."""
+"""Weighted least squares with a Gaussian prior, and its robust form, by singular value decomposition."""
 
 from dataclasses import dataclass, replace
 from typing import Literal

@@ -13,7 +13,7 @@ from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, NEIGHBOUR, T2,
 from pat_monitor.chemometrics.recipe import Recipe
 
 MOST_NEIGHBOURS = 256
-# The neighbour test is for gaps between the samples. Elsewhere it repeats T2, so it gets less of the false alarms.
+# The neighbour test is for gaps between the samples. Elsewhere it repeats T2, so it gets fewer false alarms.
 _NEIGHBOUR_SHARE = 0.1
 # Designed samples each have a twin, but a reading between three evenly spaced levels is no stranger.
 _NARROWEST_GAP = np.array([0.5, 0.8])

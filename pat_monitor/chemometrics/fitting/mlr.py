@@ -64,7 +64,7 @@ def candidate_terms(design: Design, recipe: Recipe) -> list[Term]:
     )
     if products > _MOST_PRODUCTS:
         raise InputError(
-            f"degree {recipe.degree} on {count} variables makes more than {_MOST_PRODUCTS:,} polynomial terms. "
+            f"degree {recipe.degree} on {count} variables makes more than {_MOST_PRODUCTS:,} terms. "
             "Name fewer variables (--variable), or lower the degree."
         )
     if recipe.interactions:

@@ -139,7 +139,7 @@ def _by_samples(x: Floats, y: Floats, tests: Sequence[Ints], components: int) ->
                 u, t = np.vecmat(mix, E), np.vecmat(mix, KE)
             # K u is only known to the rounding error of K, whatever is left of y.
             least = floor * np.maximum(np.abs(np.vecdot(u, t)), floor * np.vecdot(u, u))
-            t = t - np.vecdot(t, average, keepdims=True)
+            t = t - np.vecdot(t, average)[:, None]
             t -= np.vecmat(np.matvec(T[:, :a], t * mask), T[:, :a])
             trained = t * mask
             size = _inverse_length(np.vecdot(trained, trained), least)

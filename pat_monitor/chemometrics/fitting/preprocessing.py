@@ -102,7 +102,8 @@ def _make_step(text: str, grid: Grid, spectra: Floats) -> Step:
         case "msc", []:
             return steps.Scatter(reference=_mean_spectrum(spectra))
         case "emsc", ([] | [_]) as order:
-            return steps.Scatter(reference=_mean_spectrum(spectra), order=_numbers(order or ["2"])[0])  # type: ignore[arg-type]
+            degree: Any = _numbers(order or ["2"])[0]  # the step refuses a fraction
+            return steps.Scatter(reference=_mean_spectrum(spectra), order=degree)
         case "normalise", [("area" | "norm" | "max") as by]:
             return steps.Normalise(by=by)
         case "normalise", ["band", low, high]:

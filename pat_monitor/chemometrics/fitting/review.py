@@ -158,12 +158,13 @@ def _suspects(trial: Trial, model: Model, evidence: Evidence) -> tuple[Suspect, 
     for name, error, y in zip(trial.design.targets, errors.T, trial.design.y.T, strict=True):
         usual = max(1.4826 * np.nanmedian(np.abs(error)), 1e-9 * y.std())
         for row in np.flatnonzero(np.abs(error) > threshold * usual):
-            text = f"{name} is predicted {error[row]:+.3g} off, {abs(error[row]) / usual:.1f} times the usual error"
-            reasons.setdefault(row, []).append(text)
+            times = abs(error[row]) / usual
+            text = f"{name} is predicted {error[row]:+.3g} off, {times:.1f} times the usual error"
+            reasons.setdefault(int(row), []).append(text)
     for name, column, words in (("q", Q, "residual"), ("t2", T2, "leverage")):
         values = evidence.left_out[:, column]
         for row in np.flatnonzero(gross(values)) if name in model.diagnostics else ():
-            reasons.setdefault(row, []).append(
+            reasons.setdefault(int(row), []).append(
                 f"its {words} is {values[row] / np.median(values):.0f} times the usual"
             )
     labels = trial.samples.labels
@@ -199,7 +200,8 @@ def with_test(summary: Summary, test: Readings) -> Summary:
     )
     warnings = [
         f"{p.name}: the test error ({p.test.rmse:.3g}) is over twice that of cross-validation "
-        f"({p.cross_validation.rmse:.3g}), so the intervals are too narrow for such samples. Add some like them."
+        f"({p.cross_validation.rmse:.3g}), so the intervals are too narrow for such samples. "
+        "Add some like them."
         for p in properties
         if p.test and p.cross_validation and p.test.rmse > 2 * p.cross_validation.rmse
     ]

@@ -4,6 +4,7 @@ from dataclasses import fields
 
 import numpy as np
 
+from pat_monitor.chemometrics.arrays import Bools, Floats
 from pat_monitor.chemometrics.fitting.design import name_some
 from pat_monitor.chemometrics.fitting.validation import Trial
 from pat_monitor.chemometrics.recipe import Recipe
@@ -82,14 +83,15 @@ def usable_samples(samples: Samples, recipe: Recipe) -> tuple[Samples, list[str]
     excluded = set(recipe.exclude)
     kept, warnings = np.array([label not in excluded for label in samples.labels], bool), []
 
-    def leave_out(bad: np.ndarray, why: str) -> None:
+    def leave_out(bad: Bools | np.bool_, why: str) -> None:
         if len(rows := np.flatnonzero(bad & kept)):
             names = name_some([samples.labels[row] for row in rows])
             warnings.append(f"Left out {len(rows)} of {len(samples)} samples {why}: {names}.")
             kept[rows] = False
 
-    def wild(values: np.ndarray) -> np.ndarray:
-        return ~(np.abs(values) < _LARGEST)
+    def wild(values: Floats) -> Bools:
+        tame: Bools = np.abs(values) < _LARGEST
+        return ~tame
 
     if samples.weights is not None:
         if ((wild(samples.weights) | (samples.weights < 0)) & kept).any():

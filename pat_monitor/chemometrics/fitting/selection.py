@@ -1,5 +1,6 @@
 """Forward, backward and stepwise selection of MLR terms. Each step weighs all candidates in one product."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -113,7 +114,8 @@ class _Model:
 def _press(residuals: Floats, hat: Floats) -> Floats:
     """Return the leave-one-out sum of squares for each column."""
     left_out = residuals / np.maximum(1 - hat, 1e-12)
-    return np.maximum(np.einsum("ij,ij->j", left_out, left_out), _EXACT)
+    press: Floats = np.maximum(np.einsum("ij,ij->j", left_out, left_out), _EXACT)
+    return press
 
 
 def select_terms(problem: Problem, recipe: Recipe) -> tuple[list[int], list[Move]]:
@@ -132,8 +134,8 @@ def select_terms(problem: Problem, recipe: Recipe) -> tuple[list[int], list[Move
         if score is None or recipe.criterion == "f":
             return score
         if recipe.criterion == "cv":
-            return length * (score / samples) ** 0.5
-        return score + 2 * samples * float(np.log(length))
+            return length * math.sqrt(score / samples)
+        return score + 2 * len(y) * math.log(length)
 
     model = _Model(columns, y, base, "aic")
     if recipe.select == "backward":

@@ -51,8 +51,8 @@ def describe_fit(
     """Return one target's ANOVA and residual statistics, for a fit that uses up `parameters`."""
     dof = np.float64(len(y) - parameters if len(y) - parameters > 1e-6 else np.nan)
     weighted, hat = residuals * np.sqrt(weights), leverage * weights
-    rss = weighted @ weighted
-    total = weights @ (y - np.average(y, weights=weights) * centred) ** 2
+    rss = np.float64(weighted @ weighted)
+    total = np.float64(weights @ (y - np.average(y, weights=weights) * centred) ** 2)
     f = (total - rss) / np.float64(parameters - centred) / (rss / dof)
     internal = weighted**2 / (rss / dof * (1 - hat))
     fit = accuracy(y - residuals, y)

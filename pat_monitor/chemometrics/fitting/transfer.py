@@ -1,4 +1,4 @@
-"""Moving a calibration to a second instrument by piecewise direct standardisation (Wang and Kowalski, 1991)."""
+"""Moving a calibration to a second instrument, by piecewise direct standardisation."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -161,8 +161,9 @@ def _widened(moved: Calibration, before: Floats, after: Floats, recipe: Recipe) 
         properties.append(replace(known, error=error, interval=interval))
         if known.error is not None and difference > 2 * known.error:
             warnings.append(
-                f"{known.name}: the instruments still differ by {difference:.3g}, against a calibration error of "
-                f"{known.error:.3g}. Check that the samples pair up, add more, or recalibrate on the second instrument."
+                f"{known.name}: the instruments still differ by {difference:.3g}, against a calibration "
+                f"error of {known.error:.3g}. Check that the samples pair up, add more, or recalibrate on "
+                "the second instrument."
             )
     summary = Summary(
         samples=len(after), validation="blocks of the transfer samples", warnings=tuple(warnings)

@@ -160,7 +160,7 @@ class Trial:
         return np.concatenate(tables)
 
     def search(self) -> tuple["Trial", dict[str, float]]:
-        """Try the usual preprocessing. Return the simplest that is about as good as the best, and each error."""
+        """Return the simplest usual preprocessing that is about as good as the best, and every error."""
         shortest = min(piece.stop - piece.start for piece in self.preprocessed.grid.pieces(0))
         choices = usual_choices(shortest) if len(self.preprocessed.grid) >= 10 else [()]
         press = {}
