@@ -1,0 +1,15 @@
+// Numbers and names, as operators read them.
+
+export const number = (value, digits = 4) => (value == null ? "–" : String(Number(value.toPrecision(digits))));
+export const signed = (value) => (value > 0 ? "+" : "") + number(value, 3);
+export const words = (name) => name.replaceAll("_", " ").replaceAll("+", ", ");
+export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
+export const DIAGNOSTICS = { q: "Q", t2: "T²", leverage: "Leverage", neighbour: "Neighbour distance" };
+
+/** With as many decimals as the prediction's interval warrants. */
+export function measured(value, { low, high }) {
+  const decimals = 1 - Math.floor(Math.log10((high - low) / 2));
+  return value == null || !(decimals <= 8) ? number(value, 5) : value.toFixed(Math.max(decimals, 0));
+}
+
+export const interval = (known) => (known.low == null ? "–" : `${measured(known.low, known)} to ${measured(known.high, known)}`);

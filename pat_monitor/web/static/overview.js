@@ -1,0 +1,58 @@
+// Every stream on one page, those that need a person first.
+
+import { alarmPanel, streamLink } from "./alarms.js";
+import { badge, fill, h, table } from "./dom.js";
+import { count, interval, measured, words } from "./format.js";
+import { timeText } from "./times.js";
+
+const HEADER = ["Stream", "Health", "Property", ["Value", "number"], "", "95% interval", "Last reading", "Alarms"];
+
+export const healthBadge = ({ health }) => h(`span.live.badge.${health}`, words(health));
+export const doubt = (known) => known.value != null && !known.trusted && badge("warning", "not trusted");
+
+function rows(stream, alarms) {
+  return (stream.properties.length ? stream.properties : [{}]).map((known, place) =>
+    h(
+      place ? "tr.continued" : "tr",
+      h("td.name", !place && streamLink(stream.name)),
+      h("td", !place && healthBadge(stream)),
+      h("td", known.name),
+      h("td.number.name", h("span.live", known.name && measured(known.value, known))),
+      h("td", h("span.live", known.value != null && [known.unit, " ", doubt(known)])),
+      h("td.soft.time", h("span.live", known.name && interval(known))),
+      h("td.soft", !place && timeText(stream.last_reading)),
+      h("td", !place && alarms.map((alarm) => badge(alarm.level, words(alarm.alarm)))),
+    ),
+  );
+}
+
+export function overview() {
+  const alarms = alarmPanel({ withStream: true });
+  const title = h("h2", "Streams");
+  const list = h("div");
+  const filter = h("input", { type: "search", placeholder: "Find a stream", "aria-label": "Find a stream", oninput: show });
+  let status = { streams: [], alarms: [] };
+
+  function show() {
+    const active = new Map(status.streams.map(({ name }) => [name, []]));
+    for (const alarm of status.alarms) if (alarm.state === "active") active.get(alarm.stream)?.push(alarm);
+    const abnormal = ({ name, health }) => health !== "normal" || active.get(name).length > 0;
+    const streams = status.streams
+      .filter(({ name }) => name.toLowerCase().includes(filter.value.toLowerCase()))
+      .sort((a, b) => abnormal(b) - abnormal(a));
+    const total = status.streams.length;
+    fill(title, count(total, "stream"), h("span.soft.live", `, ${total - status.streams.filter(abnormal).length} normal`));
+    fill(list, table(HEADER, streams.map((stream) => rows(stream, active.get(stream.name)))));
+  }
+
+  return {
+    query: ["status"],
+    elements: [alarms.element, h("section.wide", { "aria-label": "Streams" }, h("div.bar", title, filter), list)],
+    update(answer) {
+      status = answer;
+      alarms.update(answer.alarms);
+      show();
+    },
+    stop() {},
+  };
+}

@@ -1,0 +1,71 @@
+// A stream's calibrations, and its journal.
+
+import { get, post, Refresher } from "./api.js";
+import { approve } from "./correction.js";
+import { ask, outcome, reason } from "./dialogs.js";
+import { button, fill, h, table } from "./dom.js";
+import { number, words } from "./format.js";
+import { timeText } from "./times.js";
+
+export function calibrationPanel(stream) {
+  const element = h("section", { "aria-label": "Calibrations" });
+
+  const promote = ({ name, id }) =>
+    ask({
+      title: `Promote ${name}`,
+      text: "It is published from now on, and the live calibration goes on in shadow.",
+      fields: [reason(true)],
+      verb: "Promote",
+      submit: async ({ why }) => outcome(await post("promote", { stream, calibration: id, why }), `${name} is now live`),
+    });
+
+  const error = ({ name, correction }) => {
+    const found = correction?.validation.corrected;
+    return h("div", name, found?.n > 0 && h("span.soft", ` RMSEP ${number(found.rmsep, 3)} (${found.n})`));
+  };
+
+  function update({ calibrations, pending, requests }) {
+    const change = pending && `These would be published: ${pending.calibrations.join(", ")}.`;
+    const rows = calibrations.map((one) =>
+      h(
+        "tr",
+        h("td", one.name, h("div.soft", `${one.method.toUpperCase()} ${one.id}`)),
+        h("td", words(one.role)),
+        h("td", one.properties.map(error)),
+        h("td.buttons", one.role === "shadow" && !pending && button("Promote", () => promote(one))),
+      ),
+    );
+    fill(
+      element,
+      h("h2", "Calibrations"),
+      table(["Name", "Role", "Predicts", ""], rows),
+      pending && h(
+        "div.callout",
+        h("p", `Changed calibrations run in shadow until they are approved. ${change}`),
+        button("Approve", () => approve(stream, pending.proposal, "Approve the changed calibrations", change), "main"),
+      ),
+      requests.map(({ who, request, time }) => h("p.callout", `${who} asked to ${request} at ${timeText(time)}. A second person must ask for the same.`)),
+    );
+  }
+  return { element, update, stop() {} };
+}
+
+export function journalPanel(stream) {
+  const list = h("div.scroll.short");
+  const row = ({ time, who, action, subject, why, detail }) =>
+    h(
+      "tr",
+      h("td.time", timeText(time)),
+      h("td.source", { title: who }, who),
+      h("td", [action, detail.alarm && words(detail.alarm), subject, detail.value].filter(Boolean).join(" · ")),
+      h("td.soft", why),
+    );
+  const show = ({ entries }) => fill(list, table(["Time", "Who", "What", "Why"], entries.map(row)));
+  const refresher = new Refresher(() => get("journal", { stream }), show, (message) => fill(list, h("p.soft", message)));
+  return {
+    element: h("section", { "aria-label": "Journal" }, h("h2", "Journal"), list),
+    refresh: () => refresher.now(),
+    update: ({ time }) => refresher.when(time, 5000),
+    stop: () => refresher.stop(),
+  };
+}

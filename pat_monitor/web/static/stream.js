@@ -1,0 +1,92 @@
+// One stream's page. A tile chooses the property, or the calibration, that the panels show.
+
+import { alarmPanel } from "./alarms.js";
+import { correctionPanel } from "./correction.js";
+import { badge, fill, h } from "./dom.js";
+import { interval, measured, words } from "./format.js";
+import { labPanel } from "./lab.js";
+import { doubt, healthBadge } from "./overview.js";
+import { readingPanel } from "./reading.js";
+import { calibrationPanel, journalPanel } from "./records.js";
+import { timeText } from "./times.js";
+import { trendPanel } from "./trend.js";
+
+/** A live property is followed across its calibrations; anything else is one calibration's. */
+function choicesOf({ name: stream, calibrations }) {
+  const liveFirst = [...calibrations].sort((a, b) => (b.role === "live") - (a.role === "live"));
+  return liveFirst.flatMap((calibration) =>
+    (calibration.properties.length ? calibration.properties : [null]).map((known) => {
+      const subject = { stream, property: known?.name, calibration: known && calibration.role === "live" ? undefined : calibration.name };
+      return { subject, known, calibration, key: JSON.stringify([subject, Boolean(known?.correction)]) };
+    }),
+  );
+}
+
+function tileContent({ known, calibration: { name, role, diagnostics } }) {
+  const aside = role !== "live" && badge("", `${words(role)}: ${name}`);
+  if (!known) {
+    const judged = Object.values(diagnostics).filter(({ value, alarm }) => value != null && alarm != null);
+    const verdict = !judged.length ? "–" : judged.some(({ value, alarm }) => value > alarm) ? "Outlier" : "In limits";
+    return [h("span", name, aside), h(`span.live.value.${verdict === "Outlier" ? "abnormal" : ""}`, verdict)];
+  }
+  const fresh = known.value != null;
+  return [
+    h("span", known.name, aside),
+    h("span.live", h(`span.value.${aside ? "soft" : ""}`, measured(known.value, known)), fresh && known.unit, !aside && doubt(known)),
+    h("span.live.soft", fresh ? `95%: ${interval(known)}` : "No fresh value", fresh && known.revision > 0 && ` · frozen ${measured(known.frozen, known)}`),
+  ];
+}
+
+export function streamPage(name) {
+  const [title, tiles] = [h("div.wide.bar.title"), h("div.wide.tiles")];
+  const alarms = alarmPanel({ withStream: false });
+  let [chosen, panels] = [null, []];
+
+  function stop() {
+    for (const panel of panels) {
+      panel.stop();
+      panel.element.remove();
+    }
+  }
+
+  function open({ key, subject, known }) {
+    stop();
+    const trend = trendPanel(subject, (time) => reading.pick(time));
+    const reading = readingPanel(subject, () => trend.mark(null));
+    const lab = known?.correction ? [labPanel(subject), correctionPanel(subject)] : [];
+    [chosen, panels] = [key, [trend, reading, ...lab, journalPanel(name), calibrationPanel(name)]];
+    alarms.element.after(...panels.map(({ element }) => element));
+  }
+
+  function update(stream) {
+    const choices = choicesOf(stream);
+    const choice = choices.find(({ key }) => key === chosen) ?? choices[0];
+    if (choice.key !== chosen) open(choice);
+    const tile = (one) => {
+      const onclick = () => {
+        open(one);
+        update(stream);
+      };
+      return h("button.tile", { "aria-pressed": String(one === choice), onclick }, tileContent(one));
+    };
+    fill(
+      title,
+      h("h1", name),
+      healthBadge(stream),
+      stream.batch && h("span.soft", `Batch ${stream.batch}`),
+      h("span.soft", `Last reading ${timeText(stream.last_reading)}`),
+      h("a.soft", { href: "#" }, "All streams"),
+    );
+    fill(tiles, choices.map(tile));
+    alarms.update(stream.alarms);
+    for (const panel of panels) panel.update(stream, choice.known, choice.calibration);
+  }
+
+  return {
+    query: ["stream", { stream: name }],
+    elements: [title, tiles, alarms.element],
+    update,
+    stop,
+    refresh: () => panels.forEach((panel) => panel.refresh?.()),
+  };
+}
