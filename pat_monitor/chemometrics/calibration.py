@@ -49,6 +49,13 @@ class Property:
         if not self.low <= self.high:
             raise ValueError(f"{self.name}: low must not be above high")
 
+    @property
+    def label(self) -> str:
+        """The name with its unit, once."""
+        if not self.unit or self.name.endswith((f"({self.unit})", f"[{self.unit}]")):
+            return self.name
+        return f"{self.name} ({self.unit})"
+
 
 @record
 class Limit:

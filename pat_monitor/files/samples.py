@@ -11,6 +11,7 @@ from pat_monitor.chemometrics.fitting.design import name_some
 from pat_monitor.chemometrics.records import checking
 from pat_monitor.chemometrics.samples import Samples
 from pat_monitor.errors import InputError, raise_problems
+from pat_monitor.files.names import split_unit
 from pat_monitor.files.read_options import DEFAULTS, ReadOptions
 from pat_monitor.files.tables import Table, read_table
 
@@ -36,9 +37,9 @@ def read_samples(
     tables = [table] if reference is None else [reference, table]
     extra = [name for name in (group, weight) if name]
     problems = []
-    for names, places in (([*(targets or ()), *ignore, *extra], tables), (tags, [table])):
+    for asked, places in (([*(targets or ()), *ignore, *extra], tables), (tags, [table])):
         there = name_some([name for place in places for name in (*place.columns, *place.text)], 20) or "none"
-        absent = [name for name in names if not any(place.find(name) for place in places)]
+        absent = [name for name in asked if not any(place.find(name) for place in places)]
         problems += [f"there is no column {name!r}. The named columns are: {there}." for name in absent]
     raise_problems(" with ".join(place.source for place in reversed(tables)), problems)
     rows = np.arange(len(table)) if reference is None else _join(table, reference)
@@ -55,6 +56,7 @@ def read_samples(
         spoken_for = {place.find(name) for name in (*taken, *ignore, *extra)}
         return [name for name in place.columns if name not in spoken_for]
 
+    typed = set(targets or ())
     if targets is not None and not targets:
         targets = _default_targets(table, reference, others(reference or table, tags))
     targets = [home(name)[0].find(name) or name for name in targets or ()]
@@ -71,15 +73,19 @@ def read_samples(
         labels = (*place.labels(group), "")
         groups = tuple("" if labels[row] == "nan" else labels[row] for row in picks)
     targets, tags = list(dict.fromkeys(targets)), list(dict.fromkeys(tags))
+    # A property is named without its unit, unless the user wrote it so or two would then be alike.
+    bare = [name if name in typed else split_unit(name)[0] for name in targets]
+    names = bare if len({*bare, *tags}) == len(bare) + len(tags) else targets
+    units = [home(name)[0].units.get(name) for name in targets]
     with checking(table.source):
         return Samples(
             axis=table.axis,
             spectra=table.spectra,
             tags=tuple(tags),
             tag_values=np.column_stack([table.column(name) for name in tags]) if tags else None,
-            targets=tuple(targets),
+            targets=tuple(names),
             references=np.column_stack([numbers(name) for name in targets]) if targets else None,
-            units={name: unit for name in targets if (unit := home(name)[0].units.get(name))},
+            units={name: unit for name, unit in zip(names, units, strict=True) if unit},
             ids=table.ids,
             groups=groups,
             weights=numbers(weight) if weight else None,

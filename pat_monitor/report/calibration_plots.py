@@ -114,7 +114,6 @@ def accuracy(calibration: Calibration, summary: Summary, column: int) -> Iterato
     if summary.fitted is None or not np.isfinite(summary.fitted.references[:, column]).any():
         return
     known, fitted = calibration.properties[column], summary.fitted
-    name = f"{known.name} ({known.unit})" if known.unit else known.name
     sets = [("Calibration", BLUE, fitted.references[:, column], fitted.predictions[:, column])]
     if summary.cv_predictions is not None:
         sets.append(("Cross-validation", ORANGE, sets[0][2], summary.cv_predictions[:, column]))
@@ -131,7 +130,7 @@ def accuracy(calibration: Calibration, summary: Summary, column: int) -> Iterato
         ends = np.nanmin(references), np.nanmax(references)
         axes.plot(ends, ends, color=GREY, zorder=1)
         _name_points(axes, fitted.labels, references, honest, named)
-        axes.set(xlabel=f"Reference {name}", ylabel="Predicted")
+        axes.set(xlabel=f"Reference {known.label}", ylabel="Predicted")
 
     def draw_residuals(axes: Axes) -> None:
         for label, colour, x, y in sets:
@@ -140,7 +139,7 @@ def accuracy(calibration: Calibration, summary: Summary, column: int) -> Iterato
         for edge in (known.interval, -known.interval) if known.interval else ():
             axes.axhline(edge, color=GREY, linestyle="--", zorder=1)
         _name_points(axes, fitted.labels, references, honest - references, named)
-        axes.set(xlabel=f"Reference {name}", ylabel="Predicted less reference")
+        axes.set(xlabel=f"Reference {known.label}", ylabel="Predicted less reference")
 
     yield plot("Predicted against reference", draw_predictions, caption="On the line, the two agree.")
     caption = "Dashed: the 95% interval at zero leverage. A curve or a funnel shows what the model misses."

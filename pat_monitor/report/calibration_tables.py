@@ -50,7 +50,7 @@ def performance(calibration: Calibration) -> Listing:
     for p in calibration.properties:
         found = summaries.get(p.name)
         crossed, test = (found.cross_validation, found.test) if found else (None, None)
-        row: list[Cell] = [f"{p.name} ({p.unit})" if p.unit else p.name]
+        row: list[Cell] = [p.label]
         row += [end if abs(end) < float("inf") else None for end in (p.low, p.high)]
         row += [
             found.sec if found else None,
