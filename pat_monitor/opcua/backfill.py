@@ -12,7 +12,7 @@ from pat_monitor.core.acquisition.samples import BAD, CODE, Sample
 from pat_monitor.core.acquisition.signals import MOST_SAMPLES
 from pat_monitor.core.events import Delivery
 from pat_monitor.opcua import decoding
-from pat_monitor.opcua.intake import UNKNOWN_SIZE, value_bytes
+from pat_monitor.opcua.items import UNKNOWN_SIZE, value_bytes
 from pat_monitor.opcua.session import Session
 from pat_monitor.opcua.subscription import MESSAGE_BYTES
 

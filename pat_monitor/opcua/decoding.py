@@ -24,6 +24,8 @@ _CODES = dict(enumerate("?bBhHiIqQfd", start=1))  # by built-in type: Boolean to
 _SCALARS = {kind: struct.Struct("<" + code) for kind, code in _CODES.items()}
 _ARRAYS = {0x80 | kind: np.dtype("<" + code) for kind, code in _CODES.items() if kind > 1}
 _XV_HEAD = b"\x01\x00" + struct.pack("<HBi", ObjectIds.XVType_Encoding_DefaultBinary, 1, 12)
+_DATA_CHANGE = ObjectIds.DataChangeNotification_Encoding_DefaultBinary
+_DATA_CHANGE_HEAD = b"\x01\x00" + struct.pack("<HB", _DATA_CHANGE, 1)
 _XV = np.dtype([("head", "V9"), ("x", "<f8"), ("y", "<f4")])
 _PLAIN_HEADER = struct.Struct("<4xqIIBi3s")
 _int32 = struct.Struct("<i").unpack_from
@@ -160,7 +162,8 @@ def _data_value(data: bytes, at: int) -> tuple[Sample, int]:
             at += 8
     if mask & 0x20:
         at += 2
-    return _new(Sample, (value, code, _time_us(source), _time_us(server))), at
+    source_us = _time_us(source)
+    return _new(Sample, (value, code, source_us, source_us if server == source else _time_us(server))), at
 
 
 def _header(data: bytes, expected: int) -> tuple[int, int]:
@@ -182,6 +185,9 @@ def _header(data: bytes, expected: int) -> tuple[int, int]:
 
 def _extension(data: bytes, at: int) -> tuple[Any, int, int]:
     """An extension object's type, and where its body starts and ends."""
+    if data.startswith(_DATA_CHANGE_HEAD, at):
+        size, start = _count(data, at + len(_DATA_CHANGE_HEAD))
+        return _DATA_CHANGE, start, start + size
     rest = _Bytes(data, at)
     kind = nodeid_from_binary(rest).Identifier
     if not rest.read(1)[0]:
@@ -199,7 +205,7 @@ def _notifications(data: bytes, at: int, message: Message) -> Message:
         kind, start, at = _extension(data, at)
         if kind == ObjectIds.StatusChangeNotification_Encoding_DefaultBinary:
             message.ended = True
-        elif kind == ObjectIds.DataChangeNotification_Encoding_DefaultBinary:
+        elif kind == _DATA_CHANGE:
             try:
                 with _cleanly():
                     _changes(data, start, at, message.samples)

@@ -4,53 +4,35 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-import numpy as np
 from asyncua import ua
 
 from pat_monitor.clock import steady_s
 from pat_monitor.config.inputs import Inputs, LabNodes
-from pat_monitor.config.streams import Stream
 from pat_monitor.core.acquisition.feed import OVERFLOWED, Feed
 from pat_monitor.core.acquisition.lab_nodes import LabEntries
-from pat_monitor.core.acquisition.samples import CODE, Curve, Doubt, Moment, Sample, same_value, without_repeats
+from pat_monitor.core.acquisition.samples import (
+    CODE,
+    SEMANTICS_CHANGED,
+    Doubt,
+    Moment,
+    Sample,
+    same_value,
+    without_repeats,
+)
 from pat_monitor.core.events import Delivery, Trouble
-from pat_monitor.opcua.items import Item, News, Route, Watch
+from pat_monitor.opcua.items import UNKNOWN_SIZE, Item, News, Route, Watch, value_bytes
 from pat_monitor.opcua.nodes import GONE, Found, find_lab, find_streams, node_problem
 from pat_monitor.opcua.session import Session
 
 RETRY_S = 1.0
 AUDIT_S = 10.0
+AXIS_READ_S = 1.0
 BACKLOG_S, BACKLOG_BYTES = 20.0, 64 << 20  # the most that is held back until a backlog has ended
-UNKNOWN_SIZE = 32_768  # bytes, for a spectrum that we have not seen yet
 NODE_LOST = Doubt("its node was missing on the server", True)
 NODE_SILENT = Doubt("the server stopped reporting its node", True)
 RECONFIGURED = Doubt("its nodes were changed", True)
 
 Taker = Feed | LabEntries
-
-
-def streams_of(server: str, streams: Mapping[str, Stream]) -> dict[str, Inputs]:
-    """The inputs of this server's streams, rid of every setting that doesn't bear on reading them."""
-    return {
-        name: Inputs.model_construct(**{key: getattr(stream, key) for key in Inputs.model_fields})
-        for name, stream in streams.items()
-        if stream.server == server
-    }
-
-
-def labs_of(server: str, streams: Mapping[str, Stream]) -> dict[str, LabNodes]:
-    return {
-        name: stream.lab.opcua
-        for name, stream in streams.items()
-        if stream.lab and stream.lab.opcua and (stream.lab.opcua.server or stream.server) == server
-    }
-
-
-def value_bytes(sample: Sample | None) -> int:
-    value = sample.value if sample else None
-    if isinstance(value, Curve):
-        return 21 * len(value.x)
-    return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
 class Intake:
@@ -68,6 +50,7 @@ class Intake:
         self._by_handle: dict[int, Item] = {}
         self._unwanted: list[Item] = []
         self._unsure: set[Item] = set()  # a lost message may have held their latest value
+        self._axes_due: dict[Item, int] = {}  # to be read, with the time of the spectrum that asks for it
         self._changed: set[Taker] = set()  # their troubles need another look
         self._moment = Moment(0.0, 0, 0.0)
         self._retry_at_s: float | None = 0.0
@@ -172,6 +155,9 @@ class Intake:
                         taker.take(role, [item.last], self._moment)
                         self.busy[taker] = None
             item.routes = wanted
+        for found in self.found.values():
+            if "axis" in found.nodes and "axis" not in found.names:
+                self._items[found.nodes["spectrum"]].own_axis = self._items[found.nodes["axis"]]
 
     def _unwatch(self, item: Item, doubt: Doubt) -> None:
         if self._by_handle.pop(item.handle, None):
@@ -235,6 +221,8 @@ class Intake:
                     held_bytes += len(samples) * (value_bytes(last) + 200)
                 if role == "gate":
                     self._changed.add(taker)
+            if item.own_axis and samples:
+                self._plan_axis_read(item, item.own_axis, samples)
             if gone:
                 self._lose(item, NODE_LOST, node_problem(last.code))
         bearable = moment.now_s - since_s < BACKLOG_S and held_bytes < BACKLOG_BYTES
@@ -242,15 +230,34 @@ class Intake:
         if self._unsure:
             self._unsure = {item for item in self._unsure if item.handle not in news.samples}
 
+    def _plan_axis_read(self, spectrum: Item, axis: Item, samples: list[Sample]) -> None:
+        """Some servers, node-opcua among them, change an XAxisDefinition without notifying it."""
+        announced = next((sample for sample in samples if sample.code & SEMANTICS_CHANGED), None)
+        if announced or self._moment.now_s - spectrum.axis_read_s >= AXIS_READ_S:
+            spectrum.axis_read_s = self._moment.now_s
+            self._axes_due.setdefault(axis, (announced or samples[0]).source_us)
+
+    async def _read_axes(self) -> None:
+        due = self._axes_due
+        for axis, sample in zip(due, await self._session.read([axis.node for axis in due]), strict=True):
+            if axis.last and not same_value(sample.value, axis.last.value):
+                restamped = sample.source_us > axis.last.source_us
+                self._restore(axis, sample if restamped else sample._replace(source_us=due[axis]))
+        due.clear()
+
+    def _restore(self, item: Item, sample: Sample) -> None:
+        item.last = sample
+        for taker, role in item.routes:
+            taker.refresh(role, sample, self._moment)
+            self.busy[taker] = None
+            self._changed.add(taker)
+
     async def refresh(self) -> None:
-        """With the backlog drained, read the nodes whose last change may have been in a lost message."""
+        """With the backlog drained, read the nodes whose last change we may not have been told."""
+        await self._read_axes()
         items = list(self._unsure)
         for item, sample in zip(items, await self._session.read([item.node for item in items]), strict=True):
-            item.last = sample
-            for taker, role in item.routes:
-                taker.refresh(role, sample, self._moment)
-                self.busy[taker] = None
-                self._changed.add(taker)
+            self._restore(item, sample)
         self._unsure.clear()
 
     def flush(self, out: Delivery) -> None:

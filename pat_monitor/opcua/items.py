@@ -4,13 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+import numpy as np
 from asyncua import ua
 
 from pat_monitor.core.acquisition.feed import Feed
 from pat_monitor.core.acquisition.lab_nodes import LabEntries
-from pat_monitor.core.acquisition.samples import Doubt, Moment, Sample
+from pat_monitor.core.acquisition.samples import Curve, Doubt, Moment, Sample
 
+UNKNOWN_SIZE = 32_768  # bytes, for a spectrum that we have not seen yet
 Route = tuple[Feed | LabEntries, str]  # who takes a node's samples, and in which role
+
+
+def value_bytes(sample: Sample | None) -> int:
+    value = sample.value if sample else None
+    if isinstance(value, Curve):
+        return 21 * len(value.x)
+    return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +36,8 @@ class Item:
     last: Sample | None = None
     heard: bool = False  # since the last audit
     suspect: bool = False  # the last audit found a value that we were not told of
+    own_axis: "Item | None" = None  # a spectrum's XAxisDefinition
+    axis_read_s: float = 0.0
 
     @property
     def is_spectrum(self) -> bool:

@@ -19,8 +19,9 @@ from pat_monitor.core.events import Delivery, Gap, Output, Trouble
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.backfill import Backfill
 from pat_monitor.opcua.channel import FAULTS, LOGIN_REFUSED, explain, status_name
-from pat_monitor.opcua.intake import Intake, labs_of, streams_of
+from pat_monitor.opcua.intake import Intake
 from pat_monitor.opcua.items import Watch, WatchEnded
+from pat_monitor.opcua.nodes import labs_of, streams_of
 from pat_monitor.opcua.polling import Polling
 from pat_monitor.opcua.session import Session
 from pat_monitor.opcua.subscription import Subscription

@@ -8,6 +8,7 @@ from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
 from pat_monitor.config.inputs import Inputs, LabNodes
+from pat_monitor.config.streams import Stream
 from pat_monitor.core.acquisition.context import TAG
 from pat_monitor.core.acquisition.lab_nodes import TIME, VALUE
 from pat_monitor.errors import InputError
@@ -38,6 +39,23 @@ class Found:
 
     def describe(self, role: str, problem: str) -> str:
         return f"{role.replace(':', ' ')} {self.names.get(role, '')}: {problem}".replace(" : ", ": ")
+
+
+def streams_of(server: str, streams: Mapping[str, Stream]) -> dict[str, Inputs]:
+    """The inputs of this server's streams, rid of every setting that doesn't bear on reading them."""
+    return {
+        name: Inputs.model_construct(**{key: getattr(stream, key) for key in Inputs.model_fields})
+        for name, stream in streams.items()
+        if stream.server == server
+    }
+
+
+def labs_of(server: str, streams: Mapping[str, Stream]) -> dict[str, LabNodes]:
+    return {
+        name: stream.lab.opcua
+        for name, stream in streams.items()
+        if stream.lab and stream.lab.opcua and (stream.lab.opcua.server or stream.server) == server
+    }
 
 
 def node_problem(code: int) -> str:

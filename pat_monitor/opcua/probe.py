@@ -21,8 +21,7 @@ from pat_monitor.core.acquisition.samples import BAD, AxisRange, Curve, Moment, 
 from pat_monitor.core.events import Delivery, Reading
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.channel import FAULTS, explain
-from pat_monitor.opcua.intake import labs_of, streams_of
-from pat_monitor.opcua.nodes import Found, find_lab, find_streams, node_id, node_problem
+from pat_monitor.opcua.nodes import Found, find_lab, find_streams, labs_of, node_id, node_problem, streams_of
 from pat_monitor.opcua.session import Session
 from pat_monitor.opcua.writing import outputs_of, writable_type
 

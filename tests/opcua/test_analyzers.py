@@ -1,11 +1,13 @@
 """The shapes in which real analyzers and labs offer their values, on node-opcua."""
 
+import asyncio
 import math
 
 import numpy as np
 import pytest
 
 from pat_monitor.chemometrics.status import Status
+from pat_monitor.opcua.intake import AXIS_READ_S
 from pat_monitor.opcua.nodes import ADI
 from tests.opcua.rig import now_ms, replayed, until
 from tests.support.node_server import node, value
@@ -21,7 +23,7 @@ async def test_arrays_of_each_number_type_are_spectra(server, rig, name):
         assert (list(reading.spectrum), reading.spectrum.dtype, reading.axis) == ([3, 1, 200], dtype, None)
 
 
-async def test_a_y_array_item_brings_its_axis(server, rig, name):
+async def test_a_y_array_item_brings_its_axis_even_if_that_changes_unannounced(server, rig, name):
     def axis(**definition):
         keys = {"parent": name("y"), "browse_name": [None, "XAxisDefinition"]}
         return value(name("axis"), definition, "AxisInformation", **keys)
@@ -30,6 +32,7 @@ async def test_a_y_array_item_brings_its_axis(server, rig, name):
     server.set_all(value(name("y"), [1, 2, 3, 4], "Float"), axis(**ends))
     async with rig(server, s={"spectrum": node(name("y"))}) as link:
         await link.count(1)
+        await asyncio.sleep(AXIS_READ_S)
         server.set_all(axis(axisSteps=[1, 2, 4, 8], **ends), value(name("y"), [2, 2, 3, 4], "Float"))
         await link.count(2)
     assert [list(reading.axis) for reading in link.readings] == [[4000, 3000, 2000, 1000], [1, 2, 4, 8]]

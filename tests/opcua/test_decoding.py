@@ -56,7 +56,9 @@ def variants(kind):
     if kind == Type.Null:
         return st.just(ua.Variant())
     one = VALUES[kind]
-    arrays = st.lists(one, max_size=4) | st.lists(st.lists(one, min_size=3, max_size=3), min_size=2, max_size=2)
+    arrays = st.lists(one, max_size=4) | st.lists(
+        st.lists(one, min_size=3, max_size=3), min_size=2, max_size=2
+    )
     if kind == Type.ExtensionObject:
         arrays |= st.lists(points, min_size=1, max_size=4)
     return (arrays if kind == Type.Variant else one | arrays).map(lambda value: ua.Variant(value, kind))

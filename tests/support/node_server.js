@@ -131,7 +131,7 @@ function commands(server, namespace) {
       // Like many controllers, which take a bare value only.
       if (status_codes === false && (sourceTimestamp || statusCode.value)) return done(null, ua.StatusCodes.BadWriteNotSupported);
       write(context, request, (error, result) => {
-        if (!error && !result.value) writes.push({ name, value: value.value, type: ua.DataType[value.dataType], status: statusCode.name });
+        if (!error && !result.value) writes.push({ name, value: value.value, type: ua.DataType[value.dataType], status: statusCode.name, time_ms: sourceTimestamp?.getTime() });
         done(error, result);
       });
     };

@@ -99,5 +99,5 @@ class NodeServer:
         self.ask("set", values)
 
     def writes(self, name):
-        """What clients have written to a node, oldest first: dictionaries of value, type and status."""
+        """What clients have written to a node, oldest first: dictionaries of value, type, status, time_ms."""
         return [write for write in self.ask("writes") if write["name"] == name]
