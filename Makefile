@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint soak bench
 
 demo: .venv/.run
 	$(BIN)/pat-monitor demo $(ARGS)
 
 test: .venv/.test
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
+
+soak: .venv/.test
+	PAT_MONITOR_LONG=1 $(BIN)/pytest --capture=no tests/system/test_endurance.py $(ARGS)
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .
@@ -23,6 +29,6 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/.test .venv/.lint: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.test .venv/.lint .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[$*]'
 	touch $@

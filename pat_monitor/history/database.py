@@ -39,6 +39,7 @@ class Database:
     ) -> None:
         self.path, self._migrations = path, migrations
         self._read_only, self._page_size, self._durable = read_only, page_size, durable
+        self.trimmed_bytes = 0  # in use after retention last ran
         self._after_commit: list[Callable[[], None]] = []
 
     def open(self) -> None:

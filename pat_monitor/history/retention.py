@@ -11,14 +11,17 @@ from pat_monitor.history.readings import Readings
 _DAY_US = 86_400e6
 _STEP_BYTES = 8 << 20  # removed in one call at most, so that readings never wait long
 _STEP_ROWS = 20_000
-_HEADROOM = 0.95  # of a size cap, for what arrives before the next call
+_LEAST_ROOM, _MOST_ROOM = 0.05, 0.6  # of a size cap, left for what arrives before the next call
 
 
 def trim(readings: Readings, retention: Retention, now_us: int) -> bool:
     """Take one bounded step, and say whether there is more to remove."""
     readings.settle()
     more = _trim_spectra(readings, retention, now_us)
-    return _trim_results(readings.results, retention, now_us) or more
+    more = _trim_results(readings.results, retention, now_us) or more
+    for database in (readings.spectra, readings.results):
+        database.trimmed_bytes = database.sizes()[0]
+    return more
 
 
 def _excess(database: Database, cap_gb: float) -> float:
@@ -27,7 +30,8 @@ def _excess(database: Database, cap_gb: float) -> float:
     if size > cap_gb * 1e9 and size > used:
         with database.faults():
             database.connection.executescript("PRAGMA incremental_vacuum(1000)")
-    return used - _HEADROOM * cap_gb * 1e9
+    cap, growth = cap_gb * 1e9, used - (database.trimmed_bytes or used)
+    return used - cap + min(max(3 * growth, _LEAST_ROOM * cap), _MOST_ROOM * cap)
 
 
 def _trim_spectra(readings: Readings, retention: Retention, now_us: int) -> bool:

@@ -12,6 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 DATA = Path(os.environ.get("PAT_MONITOR_DATA", ROOT.parent / "shared" / "data"))
 COMMAND = [sys.executable, "-m", "pat_monitor"]
+LONG = bool(os.environ.get("PAT_MONITOR_LONG"))  # `make soak`: the endurance tests at their full length
 
 
 def missing(reason):
