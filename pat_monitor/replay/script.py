@@ -12,7 +12,7 @@ from pat_monitor.config.site import Site
 from pat_monitor.config.streams import Lab, Stream
 from pat_monitor.core.events import Reading
 from pat_monitor.core.lineup import Lineup
-from pat_monitor.core.setup import Setup
+from pat_monitor.core.setup import Setup, tag_names
 from pat_monitor.files.calibration_file import calibration_bytes
 from pat_monitor.replay.player import Event
 
@@ -65,9 +65,8 @@ def only_stream(setup: Setup) -> tuple[str, Stream]:
     return name, stream
 
 
-def tag_names(setup: Setup) -> tuple[str, ...]:
-    """The tags that the one stream's readings carry, in order. A folder's are those its calibrations need."""
+def reading_tags(setup: Setup) -> tuple[str, ...]:
+    """The tags that the one stream's readings carry, in order."""
     name, stream = only_stream(setup)
     lineup = setup.lineups[name]
-    needed = (tag for id in (*lineup.live, *lineup.shadow) for tag in setup.calibrations[id].tags)
-    return tuple(dict.fromkeys(needed if stream.folder else stream.tags))
+    return tag_names(stream, [setup.calibrations[id] for id in (*lineup.live, *lineup.shadow)])

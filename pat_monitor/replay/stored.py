@@ -20,7 +20,7 @@ from pat_monitor.history.lab_words import pair_label
 from pat_monitor.history.readings import EARLIEST_US, LATEST_US
 from pat_monitor.history.store import Store
 from pat_monitor.replay.player import Action, Event, reported
-from pat_monitor.replay.script import Script, only_stream, tag_names
+from pat_monitor.replay.script import Script, only_stream, reading_tags
 from pat_monitor.station import lineups
 from pat_monitor.station.actions import Actions
 from pat_monitor.station.learning import MONITOR
@@ -61,7 +61,7 @@ def stored_script(store: Store, setup: Setup, period: tuple[int, int]) -> Script
         source=f"the store in {store.folder}",
         first_us=first_us,
         last_us=last_us,
-        blocks=_readings(store, name, tag_names(setup), first_us, last_us),
+        blocks=_readings(store, name, reading_tags(setup), first_us, last_us),
         events=events,
         notes=notes,
     )

@@ -18,7 +18,7 @@ from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.tables import Table, bind_table, stream_table
 from pat_monitor.history.readings import Row
 from pat_monitor.replay.player import reported
-from pat_monitor.replay.script import Script, only_stream, tag_names
+from pat_monitor.replay.script import Script, only_stream, reading_tags
 
 _BLOCK = 1024
 _NEARLY_A_DAY_US = 82_800_000_000
@@ -84,7 +84,7 @@ def read_recording(
     path: Path, options: ReadOptions, setup: Setup, period: tuple[int, int], numbers: IO[bytes]
 ) -> Recording:
     """Read the rows within `period` into the empty file `numbers`. The calibrations must suit them."""
-    stream, tags, total = only_stream(setup)[1], tag_names(setup), 0
+    stream, tags, total = only_stream(setup)[1], reading_tags(setup), 0
     options = _as_in_folder(options, stream.folder)
     times_us: list[Ints] = []
     sizes: list[int] = []

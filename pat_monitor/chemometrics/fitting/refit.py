@@ -160,7 +160,7 @@ def stand_out(errors: Floats, floors: Floats) -> Bools:
 
     Drift and steps move the neighbours too. No column's scale counts as less than its floor.
 
-    >>> errors = np.array([0, 0.1, 0, 5, 0.1, 0, 0.1, 3, 3.1, 3, 3.1, 3])[:, None]
+    >>> errors = np.array([0, 0.1, 0, 5, 0.1, 0, 0.1, 0, 3, 3.1, 3, 3.1, 3])[:, None]
     >>> np.flatnonzero(stand_out(errors, np.array([0.1]))).tolist()
     [3]
     """
