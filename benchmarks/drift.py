@@ -1,6 +1,7 @@
-"""Drift correction on real cases, in process: `benchmarks/drift.py [SUITE]... [--method NAME]`.
+"""Drift correction on real cases, in process: `benchmarks/drift.py [SUITE]... [--method NAME] [--peers]`.
 
-A figure is the RMSE over every streamed reading, divided by that of the frozen calibration.
+A figure is the RMSE over every streamed reading, divided by that of the frozen calibration. The peers are a
+filtered bias, textbook RLS and moving-window PLS, at usual settings.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import argparse
 import numpy as np
 import pandas as pd
 from drift_cases import CONDITIONS, SUITES, Case
+from sklearn.cross_decomposition import PLSRegression
 
 from pat_monitor import Calibration, Recipe, Samples, fit
 from pat_monitor.chemometrics import drift
@@ -35,13 +37,36 @@ def replay(learner: drift.Learner, features: drift.Features, labs: dict[int, flo
     return values, widths
 
 
-def measure(case: Case, method: drift.Method) -> dict[tuple[str, str], float]:
+def peers(case: Case, features: drift.Features, labs: dict[int, float]) -> dict[str, np.ndarray]:
+    x = case.x / case.x[: case.train].std(0, ddof=1) if case.scale else case.x
+    frozen, scores = features.frozen, np.c_[np.ones(len(features.frozen)), features.latent]
+    values = {name: frozen.copy() for name in ("bias", "rls", "window")}
+    bias, theta, covariance = 0.0, np.zeros(scores.shape[1]), 0.05 * np.eye(scores.shape[1])
+    rows, references = list(range(case.train)), list(case.y[: case.train])
+    starts = [row + case.delay + 1 for row in labs]
+    for (row, value), start, stop in zip(labs.items(), starts, [*starts[1:], None], strict=True):
+        later, t = slice(start, stop), scores[row]
+        bias += 0.3 * (value - frozen[row] - bias)
+        gain = covariance @ t / (0.95 + t @ covariance @ t)
+        theta = theta + gain * (value - frozen[row] - t @ theta)
+        covariance = (covariance - np.outer(gain, t @ covariance)) / 0.95
+        values["bias"][later] += bias
+        values["rls"][later] += scores[later] @ theta
+        rows, references = [*rows[-49:], case.train + row], [*references[-49:], value]
+        if len(frozen[later]):
+            window = PLSRegression(case.components, scale=False).fit(x[rows], references)
+            values["window"][later] = window.predict(x[case.train :][later]).ravel()
+    return values
+
+
+def measure(case: Case, method: drift.Method, with_peers: bool) -> dict[tuple[str, str], float]:
     calibration, features = calibrate(case)
     truth, figures = case.y[case.train :], {}
     for condition in CONDITIONS:
-        learner = drift.start(method, calibration, 0)
-        values, widths = replay(learner, features, case.lab_values(condition), case.delay)
-        figures[condition, "error"] = np.linalg.norm(values - truth) / np.linalg.norm(features.frozen - truth)
+        labs = case.lab_values(condition)
+        values, widths = replay(drift.start(method, calibration, 0), features, labs, case.delay)
+        for name, found in ((peers(case, features, labs) if with_peers else {}) | {"ours": values}).items():
+            figures[condition, name] = np.linalg.norm(found - truth) / np.linalg.norm(features.frozen - truth)
         figures[condition, "coverage"] = np.mean(np.abs(values - truth) <= widths)
     return figures
 
@@ -50,8 +75,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=list(SUITES))
     parser.add_argument("--method", default="self-tuning")
+    parser.add_argument("--peers", action="store_true")
     arguments = parser.parse_args()
     for suite in arguments.suites:
-        table = pd.DataFrame({case.name: measure(case, arguments.method) for case in SUITES[suite]()}).T
+        table = pd.DataFrame(
+            {case.name: measure(case, arguments.method, arguments.peers) for case in SUITES[suite]()}
+        ).T
         table.loc["geometric mean"] = np.exp(np.log(table).mean(skipna=False))
         print(f"\n{suite}\n{table.round(3).to_string()}")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.drift.features import Features
-from pat_monitor.chemometrics.drift.packing import pack
+from pat_monitor.chemometrics.drift.packing import pack, triangle
 from pat_monitor.chemometrics.drift.regressors import Regressors
 
 
@@ -28,6 +28,8 @@ class AverageCorrection:
 
     def apply(self, features: Features) -> tuple[Floats, Floats]:
         shift, variance = self._predict(features)
+        if features.leverage is not None:
+            variance += features.leverage
         return shift, self.noise_width * np.sqrt(variance + 1)
 
     def uncertainty(self, features: Features) -> Floats:
@@ -43,12 +45,12 @@ class AverageCorrection:
         mapped = self.regressors.table(features, passing) @ self._map
         variance = np.vecdot(mapped[:, 1:], mapped[:, 1:]) + self.growth_per_s * waited_s
         variance += self.passing_variance * (1 - passing * passing)
-        return mapped[:, 0], variance if features.leverage is None else variance + features.leverage
+        return mapped[:, 0], variance
 
     @cached_property
     def _map(self) -> Floats:
         """The coefficients, then the Cholesky factor."""
         size = len(self.coefficients)
         joined = np.zeros((size, 1 + size))
-        joined[:, 0], joined[:, 1:][np.tri(size, dtype=bool)] = self.coefficients, self.root
+        joined[:, 0], joined[:, 1:][triangle(size)] = self.coefficients, self.root
         return joined

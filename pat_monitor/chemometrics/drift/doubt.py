@@ -8,6 +8,7 @@ from pat_monitor.chemometrics.arrays import Floats
 
 _WRONG_ODDS = 0.09
 _WRONG_SIZE = 5.6  # in standard deviations of the property
+_WIDEST = 8.0  # a property's deviation counts up to this: modest mistakes happen on precise analyzers too
 _STEP_ODDS = 0.05  # of a step, when the last value was doubted
 _SMALL_STEP = (
     5.0  # standard deviations: two alike values can prove a step of this size, but a larger needs three
@@ -38,7 +39,7 @@ class Doubt:
 
     surprise: float = 0.0
     last: float = 0.0  # the chance that the last value was wrong
-    before: float = 0.0  # and the one before, if it lay on the same side
+    before: float = 0.0  # and the one before, times how alike the two were
     run: int = 0  # doubted values in a row
     least: float = 0.0  # the smallest surprise in that run
 
@@ -51,14 +52,15 @@ class Doubt:
         self, surprise: float, variance: float, ordinary: float, spread: float
     ) -> tuple[Verdict, "Doubt"]:
         """`ordinary` is the surprise's density if nothing happened, and `spread` the property's deviation."""
-        wrong = _WRONG_ODDS * density(surprise, _WRONG_SIZE**2 * (1 + spread * spread) + variance, 3)
-        same_side, step = surprise * self.surprise > 0, 0.0
-        if same_side:
+        wrong = _WRONG_ODDS * density(
+            surprise, _WRONG_SIZE**2 * (1 + min(spread, _WIDEST) ** 2) + variance, 3
+        )
+        alike = step = 0.0
+        if surprise * self.surprise > 0:
+            slack = sqrt(2 * variance + (_STEP_SLACK * self.surprise) ** 2)
+            alike = density((surprise - self.surprise) / slack, 1.0, 5)
             size = abs(self.surprise) / (_SMALL_STEP * sqrt(variance))
-            odds = _STEP_ODDS * self.last * (1 / (1 + size**4) + _THIRD_ODDS * self.before)
-            step = odds * density(
-                surprise - self.surprise, 2 * variance + (_STEP_SLACK * self.surprise) ** 2, 5
-            )
+            step = _STEP_ODDS * self.last * (1 / (1 + size**4) + _THIRD_ODDS * self.before) * alike / slack
         total = ordinary + wrong + step
         verdict = Verdict(belief=(ordinary + step) / total, step=step / total, wrong_density=wrong)
         if verdict.step > 0.5:
@@ -67,7 +69,7 @@ class Doubt:
         return verdict, Doubt(
             surprise=surprise,
             last=wrong / total,
-            before=self.last * same_side,
+            before=self.last * alike,
             run=self.run + 1 if verdict.belief < 0.5 else 0,
             least=min(self.least, abs(surprise)) if self.run else abs(surprise),
         )

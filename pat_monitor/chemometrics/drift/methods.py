@@ -20,8 +20,10 @@ Method = Literal["self-tuning"] | Named
 
 def start(method: Method, calibration: Calibration, column: int, forgetting: float | None = None) -> Learner:
     """A learner with no pairs yet, for the property in `column`. Only the named methods take `forgetting`."""
-    if forgetting is not None and (method == "self-tuning" or not 0 < forgetting <= 1):
-        raise InputError(f'Method "{method}" cannot use forgetting {forgetting}. Leave it out.')
+    if forgetting is not None and method == "self-tuning":
+        raise InputError('Method "self-tuning" finds its own forgetting. Leave it out.')
+    if forgetting is not None and not 0 < forgetting <= 1:
+        raise InputError(f"forgetting is {forgetting}, but must be above 0 and at most 1.")
     target = calibration.properties[column]
     known = isfinite(target.high - target.low)
     centre, spread = ((target.low + target.high) / 2, (target.high - target.low) / 4) if known else (0.0, 0.0)
@@ -35,10 +37,13 @@ def learner_from_bytes(data: bytes, calibration: Calibration, column: int) -> Le
     kind, version, values = unpack(data)
     if version != LEARNER_VERSION:
         raise InputError(f"A drift checkpoint has version {version}, not {LEARNER_VERSION}.")
-    for name, record in (("pace", Pace), ("regressors", Regressors), ("filters", Filters), ("doubt", Doubt)):
-        if name in values:
-            values[name] = record(**values[name])
-    return SelfTuningLearner(**values) if kind == "self-tuning" else NamedLearner(**values)
+    values["pace"] = Pace(**values["pace"])
+    if kind == "named":
+        return NamedLearner(**values)
+    values["regressors"] = Regressors(**values["regressors"])
+    values["filters"] = Filters.restored(**values["filters"])
+    values["doubt"] = Doubt(**values["doubt"])
+    return SelfTuningLearner(**values)
 
 
 def correction_from_bytes(data: bytes) -> Correction:

@@ -2,13 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
+from functools import cache
 from math import prod
 from typing import Any
 
 import numpy as np
 import orjson
 
+from pat_monitor.chemometrics.arrays import Bools
 from pat_monitor.errors import InputError
+
+
+@cache
+def triangle(size: int) -> Bools:
+    """Select the lower triangle of a square matrix, which is all that is stored of it."""
+    return np.tri(size, dtype=bool)
 
 
 def _leaves(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

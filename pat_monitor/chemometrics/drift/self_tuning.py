@@ -23,14 +23,15 @@ from pat_monitor.chemometrics.drift.doubt import Doubt, density
 from pat_monitor.chemometrics.drift.features import Features
 from pat_monitor.chemometrics.drift.filters import COUNT, PASSING_LIFE, PASSING_VARIANCE, WALK, Filters
 from pat_monitor.chemometrics.drift.pace import Pace
-from pat_monitor.chemometrics.drift.packing import pack
+from pat_monitor.chemometrics.drift.packing import pack, triangle
 from pat_monitor.chemometrics.drift.regressors import Regressors
 
 # Evidence is kept with a short memory and a long one.
 _EVIDENCE_MEMORY = np.array([[0.963], [0.995]])
 _EVIDENCE_WEIGHT = np.array([0.55, 0.2])
 _HEAD_START = np.r_[1.3, np.zeros(COUNT - 1)]  # of the filter that never corrects
-_FURTHEST_BEHIND = 6.5  # in log odds, so that any filter can soon take the lead
+# In log odds, so that any filter can soon take the lead. The first can be very wrong, and must then count for nothing.
+_FURTHEST_BEHIND = np.r_[30.0, np.full(COUNT - 1, 9.0)]
 _EVIDENCE_DOF, _ORDINARY_DOF = 13.0, 3.0
 _WRONG_SHARE = 0.5
 
@@ -39,7 +40,7 @@ _PRIOR_NOISE, _PRIOR_PAIRS = 0.42, 2.3
 _LEAST_NOISE = 1e-4
 _JUMP = 0.75
 
-_WIDTH = 2.15  # standard deviations in a 95% half-width, until misses say otherwise
+_WIDTH = 2.4  # standard deviations in a 95% half-width, until misses say otherwise
 _WIDTH_RATE = 0.1
 _MOST_STRETCH = 0.5
 _DOUBTED_MISS = 0.5
@@ -164,7 +165,7 @@ class SelfTuningLearner:
         covariance = (by_noise @ filters.covariances.reshape(COUNT, -1)).reshape(len(mean), -1)
         covariance += (apart.T * (shares / noise)) @ apart
         covariance.flat[:: len(mean) + 1] += 1e-9 * covariance.trace()  # rounding mustn't leave it singular
-        root = np.linalg.cholesky(covariance)[np.tri(len(mean), dtype=bool)]
+        root = np.linalg.cholesky(covariance)[triangle(len(mean))]
         return AverageCorrection(
             regressors=self.regressors,
             time_s=self.pace.last_s,
@@ -177,4 +178,4 @@ class SelfTuningLearner:
         )
 
     def to_bytes(self) -> bytes:
-        return pack("self-tuning", LEARNER_VERSION, self)
+        return pack("self-tuning", LEARNER_VERSION, replace(self, filters=self.filters.halved()))

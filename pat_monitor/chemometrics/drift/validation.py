@@ -34,7 +34,7 @@ _MEDIAN_SIZE = 0.6745  # of a standard normal value
 _FEWEST_FOR_OWN_SIGMA = 10
 
 # The test of a lasting offset is a CUSUM of differences, counted in half-widths of the 95% interval.
-_CLIP, _SLACK, _THRESHOLD = 1.25, 0.4, 3.75
+_CLIP, _SLACK, _THRESHOLD = 1.25, 0.4, 4.2
 _SCATTER_MISSES = 11  # of the last `PROBATION_PAIRS`
 
 _FEWEST_FOR_ADVICE = 30
