@@ -20,10 +20,10 @@ APPROVE = AUTOMATIC.replace("automatic", "approve")
 
 
 class Served:
-    def __init__(self, folder, settings="", http="", host="127.0.0.1"):
+    def __init__(self, folder, settings="", http=""):
         self.port = free_port()
         tokens = "".join(f'tokens.{name} = "{token_hash(token)}"\n' for name, token in TOKENS.items())
-        self.rig = Rig(folder, settings, top=f'[http]\nlisten = "{host}:{self.port}"\n{tokens}{http}\n')
+        self.rig = Rig(folder, settings, top=f'[http]\nlisten = "127.0.0.1:{self.port}"\n{tokens}{http}\n')
         self.url = f"http://127.0.0.1:{self.port}/"
         self.vitals = Vitals()
         self.loop = asyncio.new_event_loop()
@@ -54,6 +54,16 @@ class Served:
             return action(*arguments, **options)
 
         return self._run(call())
+
+    @contextlib.contextmanager
+    def hung(self):
+        """Connections are accepted, and never answered."""
+        released = threading.Event()
+        self.loop.call_soon_threadsafe(released.wait)
+        try:
+            yield
+        finally:
+            released.set()
 
     def ask(self, method, path, body=None, token=None, **headers):
         """The status, the headers and the body of an answer."""

@@ -49,7 +49,7 @@ function row(alarm, withStream) {
     withStream && h("td.name", alarm.stream ? streamLink(alarm.stream) : "(site)"),
     h("td", words(alarm.alarm), alarm.subject && h("span.soft", ` ${alarm.subject}`)),
     h("td", `${alarm.message.replace(/\.$/, "")}. `, h("span.soft", alarm.shelved_until ? `Shelved until ${timeText(alarm.shelved_until)}.` : active && alarm.advice)),
-    h("td.time", timeText(alarm.since)),
+    h("td.since", timeText(alarm.since).split(" ").map((part) => [h("span.time", part), " "])),
     h(
       "td.buttons",
       !alarm.acknowledged && button("Acknowledge", () => acknowledge([alarm])),

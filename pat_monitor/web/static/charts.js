@@ -43,7 +43,7 @@ export class Chart {
   constructor({ label, height, series, bands, zone, labelled = true, cursor, hooks, under, over }) {
     this.element = h("div.chart", { role: "img", "aria-label": label });
     const axis = { stroke: SOFT, font: "12px system-ui, sans-serif", grid: { stroke: "#0000000f", width: 1 }, ticks: { show: false } };
-    const plain = (_, ticks) => ticks.map((tick) => (tick && Math.abs(tick) < 1e-3 ? Number(number(tick)).toExponential() : number(tick, 7)));
+    const plain = (_, ticks) => ticks.map((tick) => number(tick, 7));
     const clipped = (paint) => (plot) => {
       plot.ctx.save();
       plot.ctx.beginPath();

@@ -33,6 +33,7 @@ function agreement(validation) {
 export function correctionPanel(subject) {
   const { stream, property, calibration } = subject;
   const [state, history] = [h("div"), h("div.scroll.short")];
+  let [revisions, inForce] = [[], 0];
 
   const reset = () =>
     ask({
@@ -55,19 +56,25 @@ export function correctionPanel(subject) {
       submit: async ({ why }) => outcome(await post("rollback", { stream, property, calibration, revision, why }), "Rolled back"),
     });
 
-  function show({ revisions }) {
+  function showHistory() {
     const none = { revision: 0, shift: 0, who: "", why: "no correction" };
-    const rows = (revisions.at(-1)?.revision === 1 ? [...revisions, none] : revisions).map(({ revision, time, shift, who, why }, place) =>
+    const rows = (revisions.at(-1)?.revision === 1 ? [...revisions, none] : revisions).map(({ revision, time, shift, who, why }) =>
       h(
         "tr",
         h("td", revision),
         h("td.time", timeText(time)),
         h("td.number", signed(shift)),
         h("td.soft.source", { title: why }, who || why),
-        h("td.buttons", place ? button("Roll back", () => rollBack(revision)) : "in force"),
+        h("td.buttons", revision < inForce ? button("Roll back", () => rollBack(revision)) : "in force"),
       ),
     );
     fill(history, rows.length > 0 && table(["Revision", "Made", ["Shift", "number"], "By", ""], rows));
+  }
+
+  function show(answer) {
+    revisions = answer.revisions;
+    inForce = Math.max(inForce, revisions[0]?.revision ?? 0);
+    showHistory();
   }
 
   const refresher = new Refresher(() => get("revisions", { ...subject, count: 50 }), show, (message) => fill(history, h("p.soft", message)));
@@ -92,6 +99,8 @@ export function correctionPanel(subject) {
         ),
         agreement(validation),
       );
+      inForce = revision;
+      showHistory();
       refresher.when(`${id} ${revision}`, 0);
     },
     stop: () => refresher.stop(),

@@ -1,10 +1,15 @@
 // Numbers and names, as operators read them.
 
-export const number = (value, digits = 4) => (value == null ? "–" : String(Number(value.toPrecision(digits))));
+export function number(value, digits = 4) {
+  if (value == null) return "–";
+  const rounded = Number(value.toPrecision(digits));
+  return rounded && Math.abs(rounded) < 1e-3 ? rounded.toExponential() : String(rounded);
+}
+
 export const signed = (value) => (value > 0 ? "+" : "") + number(value, 3);
 export const words = (name) => name.replaceAll("_", " ").replaceAll("+", ", ");
 export const count = (n, noun) => `${n} ${noun}${n === 1 ? "" : "s"}`;
-export const DIAGNOSTICS = { q: "Q", t2: "T²", leverage: "Leverage", neighbour: "Neighbour distance" };
+export const DIAGNOSTICS = { q: "Q", t2: "T²", leverage: "Leverage", neighbour: "Neighbour" };
 
 /** With as many decimals as the prediction's interval warrants. */
 export function measured(value, { low, high }) {

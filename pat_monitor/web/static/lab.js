@@ -19,10 +19,10 @@ export function labPanel(subject) {
   let [unit, pairs, limit] = ["", [], null];
   const [list, remark] = [h("div.scroll.short"), h("p.readout")];
   const over = (chart) => {
-    if (limit) [limit, -limit].forEach((level) => chart.level(level, `${signed(level)} (3σ)`));
+    if (limit) [limit, -limit].forEach((level) => chart.level(level, `${level > 0 ? "+" : "−"}3σ`));
     for (const [x, difference] of pairs) chart.dot(x, difference, limit && Math.abs(difference) > limit ? ALARM : INK, 2.8);
   };
-  const chart = new Chart({ label: "Lab control chart", height: 170, zone, series: [dashedLine(), line(INK, { width: 1 })], over });
+  const chart = new Chart({ label: "Lab control chart", height: 190, zone, series: [dashedLine(), line(INK, { width: 1 })], over });
   const chartPart = h("div", { hidden: true }, key({ solid: "Published − lab", dashed: "Frozen − lab" }), chart.element);
 
   // A text field: in a number field, some browsers drop a decimal comma without a word.
@@ -61,7 +61,7 @@ export function labPanel(subject) {
     h(
       "tr",
       h("td.time", timeText(entry.sampled)),
-      h("td.number", entry.value ?? (entry.text || "–"), entry.unit && entry.unit !== unit && ` ${entry.unit}`),
+      h("td.number", entry.text || number(entry.value, 7), entry.unit && entry.unit !== unit && ` ${entry.unit}`),
       h("td.number", entry.valid ? signed(entry.corrected - entry.value) : "–"),
       h("td", { title: entry.sample_id || null }, outcomeOf(entry)),
       h("td.soft.source", { title: entry.source }, entry.source),

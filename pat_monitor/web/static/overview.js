@@ -5,7 +5,7 @@ import { badge, fill, h, table } from "./dom.js";
 import { count, interval, measured, words } from "./format.js";
 import { timeText } from "./times.js";
 
-const HEADER = ["Stream", "Health", "Property", ["Value", "number"], "", "95% interval", "Last reading", "Alarms"];
+const HEADER = ["Stream", "Analyzer", "Property", ["Value", "number"], "", ["95% interval", "extra"], ["Last reading", "extra"], "Alarms"];
 
 export const healthBadge = ({ health }) => h(`span.live.badge.${health}`, words(health));
 export const doubt = (known) => known.value != null && !known.trusted && badge("warning", "not trusted");
@@ -17,10 +17,10 @@ function rows(stream, alarms) {
       h("td.name", !place && streamLink(stream.name)),
       h("td", !place && healthBadge(stream)),
       h("td", known.name),
-      h("td.number.name", h("span.live", known.name && measured(known.value, known))),
+      h("td.number.strong", h("span.live", known.name && measured(known.value, known))),
       h("td", h("span.live", known.value != null && [known.unit, " ", doubt(known)])),
-      h("td.soft.time", h("span.live", known.name && interval(known))),
-      h("td.soft", !place && timeText(stream.last_reading)),
+      h("td.soft.time.extra", h("span.live", known.name && interval(known))),
+      h("td.soft.time.extra", !place && timeText(stream.last_reading)),
       h("td", !place && alarms.map((alarm) => badge(alarm.level, words(alarm.alarm)))),
     ),
   );

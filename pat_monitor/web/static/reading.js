@@ -39,7 +39,7 @@ export function readingPanel(subject, onFollow) {
     const { inputs, envelope, blame, diagnostics } = reading;
     const known = reading.properties.find(({ name }) => name === subject.property);
     const past = (name) => diagnostics[name]?.alarm != null && diagnostics[name].value > diagnostics[name].alarm;
-    const causes = (name) => (blame?.[`${name}_causes`] ?? []).map((cause) => `${cause.name} (${Math.round(100 * cause.share)}%)`).join(", ");
+    const causes = (name) => (blame?.[`${name}_causes`] ?? []).map((cause) => [h("span.cause", `${cause.name} (${Math.round(100 * cause.share)}%)`), " "]);
     showHead(h(
       "p",
       `${timeText(reading.time)} `,

@@ -57,10 +57,9 @@ export function journalPanel(stream) {
       "tr",
       h("td.time", timeText(time)),
       h("td.source", { title: who }, who),
-      h("td", [action, detail.alarm && words(detail.alarm), subject, detail.value].filter(Boolean).join(" · ")),
-      h("td.soft", why),
+      h("td", [action, detail.alarm && words(detail.alarm), subject, detail.value != null && number(detail.value, 7)].filter(Boolean).join(" · "), why && h("span.soft", ` (${why})`)),
     );
-  const show = ({ entries }) => fill(list, table(["Time", "Who", "What", "Why"], entries.map(row)));
+  const show = ({ entries }) => fill(list, table(["Time", "Who", "What and why"], entries.map(row)));
   const refresher = new Refresher(() => get("journal", { stream }), show, (message) => fill(list, h("p.soft", message)));
   return {
     element: h("section", { "aria-label": "Journal" }, h("h2", "Journal"), list),

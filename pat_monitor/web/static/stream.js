@@ -72,7 +72,7 @@ export function streamPage(name) {
     fill(
       title,
       h("h1", name),
-      healthBadge(stream),
+      h("span.soft.live", "Analyzer ", healthBadge(stream)),
       stream.batch && h("span.soft", `Batch ${stream.batch}`),
       h("span.soft", `Last reading ${timeText(stream.last_reading)}`),
       h("a.soft", { href: "#" }, "All streams"),

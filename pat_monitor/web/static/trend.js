@@ -58,15 +58,15 @@ export function trendPanel(subject, onPick) {
   const charts = {
     value: chartOf(
       "value",
-      { label: "Trend", height: 250, series: [edge(), edge(), dashedLine(), line(INK)], bands: [{ series: [1, 2], fill: BAND }] },
+      { label: "Trend", height: 270, series: [edge(), edge(), dashedLine(), line(INK)], bands: [{ series: [1, 2], fill: BAND }] },
       (point) => point.outlier || offSpecification(point),
       (chart) => {
         for (const [kind, limit] of Object.entries(limits)) chart.level(limit, `${words(kind).slice(5)} ${limit}`);
         for (const lab of labs) chart.diamond(Date.parse(lab.reading ?? lab.sampled) / 1000, lab.value, INK, lab.held);
       },
     ),
-    q: chartOf("q", { label: "Q", height: 80, labelled: false, series: [limitLine(), line(INK)] }, pastLimit("q")),
-    t2: chartOf("t2", { label: "T²", height: 114, series: [limitLine(), line(INK)] }, pastLimit("t2")),
+    q: chartOf("q", { label: "Q", height: 84, labelled: false, series: [limitLine(), line(INK)] }, pastLimit("q")),
+    t2: chartOf("t2", { label: "T²", height: 118, series: [limitLine(), line(INK)] }, pastLimit("t2")),
   };
 
   /** Height counts too, so that a spike of one reading can be hit. */
@@ -147,7 +147,7 @@ export function trendPanel(subject, onPick) {
     const x = [trend.from_us / 1e6, trend.to_us / 1e6];
     const series = ["high", "low", "frozen", "value"].map(column);
     const [low, high] = extent([...series.flat(), ...labs.filter(({ held }) => !held).map(({ value }) => value)]);
-    const near = Object.values(limits).filter((limit) => Math.max(low - limit, limit - high) < 2 * (high - low));
+    const near = Object.values(limits).filter((limit) => Math.max(low - limit, limit - high) < high - low);
     charts.value.show([column("x"), ...series], x, near.length ? extent([low, high, ...near]) : [low, high]);
     for (const name of ["q", "t2"]) {
       const own = [column(`${name}_limit`), column(name)];
