@@ -91,7 +91,9 @@ def _separator(lines: list[str]) -> str:
         rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in sample]
         split = sum(len(list(filter(None, row) if separator == " " else row)) > 1 for row in rows)
         if split and (separator != " " or 2 * split > len(rows)):
-            scores[separator] = (_value_characters(chain(*rows)), separator != " ", split)
+            # A space in the middle of a time leaves a date, which must not speak for it.
+            cells = (cell for cell in chain(*rows) if separator != " " or not is_time(cell))
+            scores[separator] = (_value_characters(cells), separator != " ", split)
         elif separator == _NO_SEPARATOR:
             alone = _value_characters(chain(*rows))
     best = max(scores, key=scores.__getitem__, default=_NO_SEPARATOR)

@@ -14,8 +14,13 @@ from pat_monitor.files.times import is_clock, is_time
 log = logging.getLogger(__name__)
 
 _SUMMARY = re.compile(
-    r"(grand |sub)?totals?|sum(me)?|average|avg|mean|median|min(imum)?|max(imum)?|count|sd|std\.? ?(dev)?\.?|mittelwert",
+    r"((grand |sub)?totals?|sum(me)?|average|avg|mean|mittelwert|median|min(imum)?|max(imum)?|count"
+    r"|sd|std\.? ?(dev)?\.?):?",
     re.IGNORECASE,
+)
+_WORDS = re.compile(r"[a-z]{2} [a-z]{2}")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[/%°].*|[mµk]?[gLmMWVA]|pp[mb]|nm|cm-1|bar\w?|[kM]?Pa.*|[KChs]|rpm|cP|min|a\.?u\.?|AU"
 )
 
 
@@ -91,7 +96,8 @@ def _header_row(rows: list[list[str]], valued: list[int]) -> int:
             break
 
     def merit(n: int) -> tuple[bool, int]:
-        return bool(names.with_role(rows[n][:30], (*names.IDS, *names.TIMES))), n
+        usual = names.with_role(rows[n][:30], (*names.IDS, *names.TIMES))
+        return bool(usual or names.AXES.fullmatch(names.plain_name(rows[n][0]))), n
 
     if fullest > 2 and worded and worded[0] != wide[0] and sum(map(is_number, rows[wide[0]][:100])) > 1:
         return wide[0]  # an axis, above a row of words
@@ -104,10 +110,8 @@ def _is_remark(row: list[str]) -> bool:
 
 def _is_units(row: list[str], valued: list[int]) -> bool:
     cells = [row[c] for c in valued if c < len(row) and row[c].strip("-")]
-    unit = r"[(\[].*[)\]]|.*[/%°].*|[mµk]?[gLmMWVA]|ppm|ppb|nm|cm-1|bar\w?|[kM]?Pa.*|K|C|rpm|cP|h|s|min|a\.?u\.?|AU"
-    return not any(map(is_value, cells)) and 2 * sum(bool(re.fullmatch(unit, c)) for c in cells) >= max(
-        len(cells), 1
-    )
+    units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
+    return not any(map(is_value, cells)) and 2 * units >= max(len(cells), 1)
 
 
 def _lacks_first_name(cells: list[str], below: list[list[str]]) -> bool:
@@ -119,37 +123,33 @@ def _lacks_first_name(cells: list[str], below: list[list[str]]) -> bool:
     return counted or (bool(names.axis_number(cells[0])) and not any(map(is_value, firsts)))
 
 
-def data_rows(sheet: Sheet, header: Header) -> Iterator[Row]:
-    """Yield the rows under the header, less empty ones, repeats of the header, and totals and notes at the end."""
-    separator, width = sheet.separator, _span(header.cells)
-    blank, closing, any_yet = f"{separator} \t\n", [], False
+def data_rows(sheet: Sheet, header: Header, *, with_totals: bool = False) -> Iterator[Row]:
+    """Yield the rows under the header, less empty ones, its repeats, and totals and notes at the end."""
+    separator, several = sheet.separator, _span(header.cells) > 1
+    blank, any_yet = f"{separator} \t\n", False
+    closing: list[Row] = []
     for line, row in sheet.rows:
         if line <= header.last_line:
             continue
         if isinstance(row, str):
-            first = row[:100].lstrip(blank).partition(separator)[0].strip()
-            alone = separator not in row
+            first, alone = row[:100].lstrip(blank).partition(separator)[0].strip(), separator not in row
         else:
             first, alone = next(filter(None, map(str.strip, row)), ""), len(row) < 2
         if not first and not any(split_cells(row, separator)):
             continue
         if first.lstrip("\ufeff") == header.cells[0] and split_cells(row, separator)[1:] == header.cells[1:]:
-            if width > 1 or not is_number(first):
-                continue
-        if not first[:1].isdigit():
-            if first.startswith("```") or (alone and first.startswith("#") and not is_absent(first)):
-                continue
-            note = alone and width > 1 and (is_whole(row) or " " in first)
-            if any_yet and (note or _SUMMARY.fullmatch(first.removesuffix(":"))):
-                closing.append((line, row))
-                continue
+            continue
+        if alone and first.startswith(("#", "```")) and not is_absent(first):
+            continue
+        note = alone and several and (_WORDS.search(first) or (is_whole(row) and not is_value(first)))
+        if any_yet and (note or (not with_totals and _SUMMARY.fullmatch(first))):
+            closing.append((line, row))
+            continue
         yield from closing
         yield line, row
         closing, any_yet = [], True
     for line, _ in closing:
-        log.warning(
-            "%s, %s %d: left out, as a total or a note under the table.", sheet.source, sheet.place, line
-        )
+        log.warning("%s, %s %d: left out, as a total or a closing note.", sheet.source, sheet.place, line)
 
 
 def is_whole(row: str | list[str]) -> bool:

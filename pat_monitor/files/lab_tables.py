@@ -1,5 +1,6 @@
 """Lab exports, as lab values."""
 
+import logging
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,8 @@ from pat_monitor.files.table import Table
 from pat_monitor.files.tables import read_table
 from pat_monitor.files.time_columns import joined_times, time_columns
 from pat_monitor.files.times import Times, UnclearTime, read_times
+
+log = logging.getLogger(__name__)
 
 _WITH_UNIT = re.compile(r"([+-]?[\d.,]+)(?:\s*(%\S*)|\s+([^\W\d]+/\S+|pp[mb]|[mk]?g))")
 _NOT_YET = {"", "-", "pending", "nan", "na", "n/a", "null"}
@@ -126,8 +129,13 @@ def _results(table: Table, properties: Sequence[str]) -> Iterator[_Results]:
             )
     elif long := long_form(table, properties):
         tests = set(long.tests)
+        if len(table) and not any(names.spellings(name, tests) for name in properties):
+            there = ", ".join(sorted(tests)[:20])
+            log.warning(
+                "%s has no results for %s, only for: %s.", table.source, " or ".join(properties), there
+            )
         for name in properties:
-            mine = {test for test in tests if names.find_name(name, [test], table.source)}
+            mine = set(names.spellings(name, tests))
             rows = [row for row, test in enumerate(long.tests) if test in mine]
             yield _Results(
                 name=name,

@@ -78,22 +78,10 @@ def find_layout(sheet: Sheet, header: Header, options: ReadOptions) -> Layout:
 
 def find_axis(sheet: Sheet, header: Header) -> tuple[list[int], Floats | None]:
     """Return the columns whose headers are points of a spectrum, and their values."""
-    by_prefix: dict[str, dict[int, str]] = {}
-    for column, name in enumerate(header.cells):
-        if is_number(name):
-            by_prefix.setdefault("", {})[column] = name
-        elif (found := names.axis_number(name)) and is_number(found[1]):
-            by_prefix.setdefault(found[0], {})[column] = found[1]
-    for prefix, numbers in sorted(by_prefix.items(), key=lambda pair: -len(pair[1])):
-        try:
-            axis = sheet.numerals.read(list(numbers.values()))
-        except UnclearNumber as error:
-            raise InputError(f"{sheet.source}, {sheet.place} {header.line}: {error}") from None
-        # X1100 is a wavelength, but x1 and A101 are tags.
-        many, stepped = len(axis) >= 20, len(axis) > 1 and np.median(np.abs(np.diff(axis))) != 1
-        if not prefix or (many and stepped) or (axis.min() >= 150 and (many or prefix not in "awr")):
-            return list(numbers), axis
-    return [], None
+    try:
+        return names.find_points(header.cells, sheet.numerals)
+    except UnclearNumber as error:
+        raise InputError(f"{sheet.source}, {sheet.place} {header.line}: {error}") from None
 
 
 def is_ordered(values: Floats) -> bool:

@@ -42,7 +42,7 @@ def long_form(table: Table, wanted: Sequence[str] = ()) -> LongForm | None:
     cells = table.labels(results[0])
     for name in names.with_role(table.cells, names.QUALIFIERS):
         cells = tuple(q + c if q in _CENSORING else c for q, c in zip(table.labels(name), cells, strict=True))
-    naming = (own for own in tests if any(names.find_name(one, set(own), table.source) for one in wanted))
+    naming = (own for own in tests if any(names.spellings(one, set(own)) for one in wanted))
     return LongForm(
         tests=next(naming, tests[0]),
         result_name=results[0],
@@ -58,11 +58,13 @@ def widened(table: Table) -> Table:
     rows: dict[str, int] = {}
     results: dict[str, dict[str, str]] = {}
     units: dict[str, str] = {}
+    spelled: dict[str, str] = {}
     entries = zip(table.ids, long.tests, long.results, long.units, withdrawn_rows(table), strict=True)
     for row, (sample, test, result, unit, withdrawn) in enumerate(entries):
         rows.setdefault(sample, row)
         if withdrawn or not (test and result):
             continue
+        test = spelled.setdefault(test.casefold(), test)
         if results.setdefault(test, {}).setdefault(sample, result) != result:
             raise InputError(
                 f"{table.where(row)}: sample {sample!r} has a second result for {test}. Keep one."

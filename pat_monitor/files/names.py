@@ -2,10 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
+import numpy as np
+
+from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.errors import InputError
+from pat_monitor.files.numerals import Numerals, is_number
 
 # Each role's usual names, as `plain_name` spells them. The earlier is preferred.
 IDS = (
@@ -82,17 +86,19 @@ def with_role(names: Iterable[str], role: Sequence[str]) -> list[str]:
     )
 
 
-def find_name(wanted: str, names: Iterable[str], source: str) -> str | None:
-    """Return the spelling of `wanted` among `names`: exactly, else in any case, else with a unit after it."""
-    names = list(names)
-    if wanted in names:
-        return wanted
+def spellings(wanted: str, names: Iterable[str]) -> list[str]:
+    """Return the names that are `wanted` but for letter case and spacing, or else for a unit after them."""
 
     def spaced(name: str) -> str:
-        return re.sub(r"[\s_]+", " ", _folded(name))
+        return re.sub(r"[\s_]+", " ", _folded(name)).rstrip(".: ")
 
-    key = spaced(wanted)
-    found = [n for n in names if spaced(n) == key] or [n for n in names if spaced(split_unit(n)[0]) == key]
+    key, names = spaced(wanted), list(names)
+    return [n for n in names if spaced(n) == key] or [n for n in names if spaced(split_unit(n)[0]) == key]
+
+
+def find_name(wanted: str, names: Collection[str], source: str) -> str | None:
+    """Return the one spelling of `wanted` among `names`, if there is one."""
+    found = [wanted] if wanted in names else spellings(wanted, names)
     if len(found) > 1:
         raise InputError(
             f"{source}: {wanted!r} may mean {' or '.join(map(repr, found))}. Rename all but one."
@@ -108,6 +114,23 @@ def axis_number(name: str) -> tuple[str, str] | None:
     """
     match = _AXIS_HEADER.fullmatch(_folded(name)) if len(name) < 60 else None
     return (match[1] or "", match[2]) if match else None
+
+
+def find_points(names: Sequence[str], numerals: Numerals) -> tuple[list[int], Floats | None]:
+    """Return which of the names are points of a spectrum, and their values."""
+    by_prefix: dict[str, dict[int, str]] = {}
+    for place, name in enumerate(names):
+        if is_number(name) and not name.endswith("%"):
+            by_prefix.setdefault("", {})[place] = name
+        elif (found := axis_number(name)) and is_number(found[1]):
+            by_prefix.setdefault(found[0], {})[place] = found[1]
+    for prefix, numbers in sorted(by_prefix.items(), key=lambda pair: -len(pair[1])):
+        axis = numerals.read(list(numbers.values()))
+        # X1100 is a wavelength, but x1 and A201 are tags.
+        many, stepped = len(axis) >= 20, len(axis) > 1 and np.median(np.abs(np.diff(axis))) != 1
+        if not prefix or (many and stepped) or (axis.min() >= 150 and (many or prefix not in "awr")):
+            return list(numbers), axis
+    return [], None
 
 
 def tidy_id(cell: str) -> str:

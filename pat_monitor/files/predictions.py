@@ -1,5 +1,6 @@
 """A table's rows, scored and laid out as result columns."""
 
+import logging
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -12,6 +13,8 @@ from pat_monitor.files.binding import bind_table, tag_values
 from pat_monitor.files.csv_output import Columns, PropertyColumns, result_columns
 from pat_monitor.files.table import Table
 
+log = logging.getLogger(__name__)
+
 _BLAMED = OUTLIER | int(Status.RESIDUAL_WARNING | Status.LEVERAGE_WARNING | Status.NEIGHBOUR_WARNING)
 
 
@@ -19,11 +22,15 @@ def predicted_columns(
     calibration: Calibration, blocks: Iterable[Table], *, resample: bool = False
 ) -> Iterator[Columns]:
     """Score the blocks of one table."""
-    scorer, axis = None, None
+    scorer, axis, told = None, None, False
     limits = {name: limit.alarm for name, limit in calibration.limits.items()}
     for table in blocks:
         if scorer is None or not np.array_equal(axis, table.axis):
             scorer, axis = bind_table(calibration, table, resample=resample)[0], table.axis
+        if table.ids is None and table.times_us is None and not told:
+            for row in np.flatnonzero(np.diff(table.lines) > 1)[:1]:
+                log.warning("%s follows an empty row. Empty rows get no result.", table.where(row + 1))
+                told = True
         tags = tag_values(calibration, table)
         scores = scorer.score(table.spectra, tags)
         causes = [""] * len(table)

@@ -7,7 +7,8 @@ from charset_normalizer import from_bytes
 
 from pat_monitor.errors import InputError
 
-# A table has too few letters to tell one code page from another, so the others have to be named.
+# A table has too few letters to tell one code page from another, so these are preferred in this
+# order, and others have to be named.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _CHUNK = 1 << 20
 
@@ -31,7 +32,7 @@ def open_text(file: IO[bytes], source: object, encoding: str | None) -> IO[str]:
 
 
 def _encoding(data: bytes, source: object) -> str:
-    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False).best()
-    if match is None:
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    if not matches:
         raise InputError(f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return match.encoding
+    return min((match.encoding for match in matches), key=_ENCODINGS.index)

@@ -1,0 +1,1 @@
+"""Calibrations that were fitted in other software."""

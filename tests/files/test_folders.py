@@ -1,0 +1,208 @@
+import json
+import os
+from datetime import UTC, datetime
+
+import pytest
+
+from pat_monitor import clock
+from pat_monitor.chemometrics.status import Status
+from pat_monitor.config.inputs import Folder
+from pat_monitor.config.streams import LabFolder
+from pat_monitor.files.folders import LabExports, SpectraFolder
+
+START_S = 1_773_482_400  # 2026-03-14 10:00 UTC
+
+
+class Plant:
+    """A folder, the clocks, and a daemon that polls every three seconds and keeps its marks."""
+
+    def __init__(self, path, monkeypatch):
+        self.path, self.now_s, self.seen, self.troubles = path, START_S, {}, []
+        monkeypatch.setattr(clock, "steady_s", lambda: self.now_s)
+        monkeypatch.setattr(clock, "wall_us", lambda: self.now_s * 10**6)
+        path.mkdir()
+
+    def start(self, lab=False, tags=(), **settings):
+        seen = json.loads(json.dumps(self.seen))
+        settings = (LabFolder if lab else Folder).model_construct(path=self.path, **settings)
+        self.folder = (
+            LabExports("r", settings, ["y"], seen) if lab else SpectraFolder("r", settings, tags, seen)
+        )
+
+    def write(self, name, text, age_s=0):
+        (self.path / name).write_text(text)
+        for path in (self.path / name, self.path):
+            os.utime(path, (self.now_s - age_s * (path != self.path),) * 2)
+
+    def wait(self, seconds=6):
+        events = []
+        for _ in range(seconds // 3):
+            self.now_s += 3
+            news = self.folder.poll()
+            self.seen = {n: mark for n, mark in (self.seen | news.marks).items() if n not in news.gone}
+            self.troubles += [(t.kind, t.problem) for t in news.delivery.troubles]
+            events += news.delivery.readings + news.delivery.lab_values
+        return events
+
+
+@pytest.fixture
+def plant(tmp_path, monkeypatch):
+    return Plant(tmp_path / "in", monkeypatch)
+
+
+def spectrum(first):
+    return f"900,902,904\n{first},2,3\n"
+
+
+def firsts(readings):
+    return [reading.spectrum[0] for reading in readings]
+
+
+def test_each_file_is_read_once_even_across_a_restart_and_is_left_alone(plant):
+    plant.write("old.csv", spectrum(1), age_s=300)
+    plant.start()
+    (old,) = plant.wait()
+    plant.write("new.csv", spectrum(2))
+    for name in ("~$new.csv", ".hidden.csv", "next.csv.tmp", "run.log"):
+        plant.write(name, spectrum(9))
+    (new,) = plant.wait(30)
+    assert (old.time_us, old.status) == ((START_S - 300) * 10**6, Status.BACKFILLED)
+    assert (new.time_us, new.status, new.spectrum.tolist()) == ((START_S + 6) * 10**6, 0, [2, 2, 3])
+    assert new.axis is old.axis
+    plant.start()
+    plant.write("new.csv", spectrum(2))  # only touched
+    assert plant.wait(30) == []
+    assert (len(list(plant.path.iterdir())), plant.troubles) == (6, [])
+
+
+def test_a_file_is_not_read_while_it_is_written(plant):
+    plant.start()
+    whole = "900,902,904\n1,2,3.125\n"
+    for size in (5, 12, 16, 19):
+        plant.write("a.csv", whole[:size])
+        assert plant.wait(9) == []
+    plant.write("a.csv", whole)
+    assert [reading.spectrum.tolist() for reading in plant.wait()] == [[1, 2, 3.125]]
+    plant.write("b.csv", whole.strip())
+    assert len(plant.wait(18)) == 1
+    assert plant.troubles == []
+
+
+def test_an_overwritten_file_and_files_of_the_same_moment_are_all_readings(plant):
+    plant.start()
+    plant.write("latest.csv", spectrum(1))
+    plant.write("other.csv", spectrum(2))
+    readings = plant.wait()
+    plant.write("latest.csv", spectrum(3))
+    readings += plant.wait()
+    assert firsts(readings) == [1, 2, 3]
+    assert len({reading.time_us for reading in readings}) == 3
+    assert not any(reading.status for reading in readings)
+
+
+def test_a_growing_table_gives_only_its_new_rows_with_their_tags(plant):
+    plant.start(tags=["temp"], time_zone="Europe/Berlin")
+    table = "time,Temp,900,902\n14.03.2026 10:59:50,20.5,1,2\n"
+    plant.write("day.csv", table)
+    readings = plant.wait()
+    plant.start(tags=["temp"], time_zone="Europe/Berlin")
+    plant.write("day.csv", table + "14.03.2026 11:00:05,21.5,3,4\n")
+    readings += plant.wait()
+    assert [(r.time_us // 10**6 - START_S, r.tags, r.status) for r in readings] == [
+        (-10, (20.5,), 0),
+        (5, (21.5,), 0),
+    ]
+
+
+def test_the_files_own_time_settles_the_repeated_hour(plant):
+    plant.now_s = second = int(datetime(2026, 10, 25, 1, 30, tzinfo=UTC).timestamp())
+    plant.start(time_zone="Europe/Berlin")
+    plant.write("a.csv", "time,900,902\n2026-10-25 02:30:00,1,2\n")
+    assert [reading.time_us for reading in plant.wait()] == [second * 10**6]
+
+
+def test_a_damaged_spectrum_is_reported_once_until_a_later_one_is_read(plant):
+    plant.start()
+    plant.write("bad.csv", "900,902,904\n1,2\n")
+    assert plant.wait(90) == []
+    plant.write("good.csv", spectrum(1))
+    assert firsts(plant.wait(90)) == [1]
+    assert [(kind, problem and "bad.csv, line 2" in problem) for kind, problem in plant.troubles] == [
+        ("node", True),
+        ("node", None),
+    ]
+
+
+def test_a_time_in_the_future_is_a_fault_and_blocks_no_later_reading(plant):
+    plant.start()
+    plant.write("a.csv", "time,900,902\n2026-03-14 11:00,1,2\n")
+    assert plant.wait(30) == []
+    assert "time_zone" in plant.troubles[0][1]
+    plant.write("b.csv", spectrum(1))
+    assert [reading.status for reading in plant.wait()] == [0]
+
+
+def test_a_share_that_goes_away_is_reported_and_not_read_again(plant):
+    plant.start()
+    plant.write("a.csv", spectrum(1))
+    plant.write("b.csv", spectrum(2))
+    assert len(plant.wait()) == 2
+    away = plant.path.rename(plant.path.with_name("away"))
+    plant.wait(30)
+    plant.path.mkdir()  # the bare mount point
+    plant.wait(30)
+    away.replace(plant.path)
+    assert plant.wait(30) == []
+    assert [problem and "can't be read" in problem for _, problem in plant.troubles] == [True, None]
+    (plant.path / "a.csv").unlink()
+    plant.wait()
+    assert list(plant.seen) == ["b.csv"]
+
+
+def test_a_live_spectrum_does_not_wait_for_a_backlog(plant):
+    for number in range(2100):
+        plant.write(f"{number}.csv", spectrum(number), age_s=9000 - number)
+    plant.write("live.csv", spectrum(-1))
+    plant.start()
+    first = plant.wait()
+    assert len(first) < 2101
+    assert [(reading.spectrum[0], reading.status) for reading in first[:2]] == [
+        (-1, 0),
+        (0, Status.BACKFILLED),
+    ]
+    assert sorted(firsts(first + plant.wait())) == list(range(-1, 2100))
+
+
+def test_a_quiet_poll_looks_at_few_of_many_files(plant, monkeypatch):
+    for number in range(3000):
+        plant.write(f"{number}.csv", "")
+        plant.seen[f"{number}.csv"] = [0, START_S * 10**9, number, 0]
+    plant.start()
+    plant.wait(9)
+    calls, stat = [], os.stat
+    monkeypatch.setattr(os, "stat", lambda path, **more: calls.append(path) or stat(path, **more))
+    monkeypatch.setattr(os, "listdir", None)
+    plant.wait(3)
+    assert 0 < len(calls) < 700
+
+
+def test_lab_values_are_reported_when_their_file_was_saved_unless_it_says_when(plant):
+    plant.start(lab=True, pattern="*.lims")
+    plant.write(
+        "a.LIMS", "timestamp,reported,y\n2026-03-14 08:00,,1.5\n2026-03-14 07:00,2026-03-14 09:00,2.5\n"
+    )
+    plant.write("other.csv", "timestamp,y\n2026-03-14 08:30,9\n")
+    assert [(v.value, v.reported_us // 10**6 - START_S) for v in plant.wait()] == [(1.5, 0), (2.5, -3600)]
+
+
+def test_a_faulty_export_stands_as_a_trouble_until_it_is_mended(plant):
+    plant.start(lab=True)
+    plant.write("a.csv", "timestamp,y\n2026-03-14,1.5\n")
+    plant.wait(30)
+    plant.write("b.csv", "timestamp,y\n2026-03-14 08:30,2.5\n")
+    assert [v.value for v in plant.wait(30)] == [2.5]
+    ((kind, problem),) = plant.troubles
+    assert kind == "lab_source" and "no times of day" in problem
+    plant.write("a.csv", "timestamp,y\n2026-03-14 08:00,1.5\n")
+    assert [v.value for v in plant.wait()] == [1.5]
+    assert plant.troubles[1:] == [("lab_source", None)]
