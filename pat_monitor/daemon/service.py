@@ -7,6 +7,7 @@ import asyncio
 import gc
 import logging
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 from pat_monitor.clock import steady_s
@@ -15,6 +16,7 @@ from pat_monitor.daemon.sources import Sources
 from pat_monitor.daemon.systemd import notify
 from pat_monitor.errors import InputError, raise_problems
 from pat_monitor.files.config_file import load_setup
+from pat_monitor.history.database import StoreError
 from pat_monitor.history.retention import trim
 from pat_monitor.history.store import Store
 from pat_monitor.station.learning import MONITOR
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _TICK_S = 1.0
 _TIDY_S = 2.0
+_CHECKPOINT_S = 3.0
 _BUSY_PAUSE_S = 0.02  # between the steps of long work, for the readings to get through
 
 
@@ -47,6 +50,7 @@ async def serve(path: Path) -> None:
                     tasks = [
                         group.create_task(_tick(station, sources, vitals)),
                         group.create_task(_tidy(station)),
+                        group.create_task(_checkpoint(station)),
                         group.create_task(_reload(path, reload, station, sources, vitals)),
                     ]
                     await stop.wait()
@@ -87,6 +91,14 @@ async def _tidy(station: Station) -> None:
         with station.storage.attempt(at):
             more |= trim(station.store.readings, station.setup.site.retention, at.wall_us)
         await asyncio.sleep(_BUSY_PAUSE_S if more else _TIDY_S)
+
+
+async def _checkpoint(station: Station) -> None:
+    while True:
+        await asyncio.sleep(_CHECKPOINT_S)
+        for database in station.store.databases.values():
+            with suppress(StoreError):  # if the fault lasts, a commit meets it too
+                await asyncio.to_thread(database.checkpoint)
 
 
 async def _reload(

@@ -2,13 +2,14 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from pat_monitor.errors import InputError
 
-_WAL_BYTES = 4 << 20  # between checkpoints; small, so that each holds up the next reading only briefly
+_WAL_BYTES = 32 << 20  # at which a commit checkpoints by itself, because `checkpoint` has not kept up
+_CACHE_KIB = 512  # the kernel caches the files too
 
 
 class StoreError(InputError):
@@ -75,10 +76,24 @@ class Database:
                 PRAGMA journal_mode=WAL; PRAGMA secure_delete=OFF;
                 PRAGMA synchronous={"FULL" if self._durable else "NORMAL"};
                 PRAGMA wal_autocheckpoint={_WAL_BYTES // self._page_size};
-                PRAGMA journal_size_limit={2 * _WAL_BYTES};
+                PRAGMA journal_size_limit={_WAL_BYTES // 2}; PRAGMA cache_size=-{_CACHE_KIB if self.path else 20_000};
             """)
             for number, script in enumerate(self._migrations[version:], version + 1):
                 self.connection.executescript(f"BEGIN; {script}; PRAGMA user_version={number}; COMMIT")
+
+    def checkpoint(self) -> None:
+        """Put what is committed safely on the disk. Any thread may call this, and no writer waits for it."""
+        assert self.path is not None
+        with (
+            self.faults(),
+            closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=rw", uri=True)) as own,
+        ):
+            # The log starts afresh only after a pass during which nothing was written.
+            frames = 0
+            for _ in range(4):
+                before, (_, frames, _) = frames, own.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+                if frames <= before:
+                    return
 
     def close(self) -> None:
         self.connection.close()
