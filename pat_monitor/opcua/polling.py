@@ -36,7 +36,7 @@ class Polling:
         for item, sample in zip(items, found, strict=True):
             item.problem = node_problem(sample.code) if sample.code & BAD else None
             if item.problem is None:
-                item.handle, item.sampling_s = next(self._handles), self._period_s
+                item.handle = next(self._handles)
                 self._items[item.node], self._due_s = item, 0.0
 
     async def remove(self, items: Sequence[Item]) -> None:

@@ -24,6 +24,7 @@ from pat_monitor.opcua.wire import Wire
 
 T = TypeVar("T")
 NODES_A_CALL = 50  # small servers refuse more
+_TOO_MUCH = ("BadTooManyOperations", "BadResponseTooLarge", "BadEncodingLimitsExceeded")
 
 
 def batches(things: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -56,6 +57,7 @@ class Session:
         self._wire: Wire | None = None
         self._certificate: bytes | None = None
         self._renew_at_s = 0.0
+        self._nodes_a_read = NODES_A_CALL
         self._ticket: _Ticket | None = None
 
     async def connect(self) -> bool:
@@ -193,11 +195,17 @@ class Session:
         self, nodes: Sequence[ua.NodeId], attribute: AttributeIds = AttributeIds.Value
     ) -> list[Sample]:
         samples: list[Sample] = []
-        for some in batches(nodes):
+        while some := nodes[len(samples) : len(samples) + self._nodes_a_read]:
             request = ua.ReadRequest()
             request.Parameters.TimestampsToReturn = ua.TimestampsToReturn.Both
             request.Parameters.NodesToRead = [ua.ReadValueId(node, ua.IntegerId(attribute)) for node in some]
-            server_us, found = decoding.read_response(await self.exchange(request))
+            try:
+                server_us, found = decoding.read_response(await self.exchange(request))
+            except UaStatusCodeError as error:
+                if len(some) == 1 or channel.status_name(error.code) not in _TOO_MUCH:
+                    raise
+                self._nodes_a_read = len(some) // 2
+                continue
             if len(found) != len(some):
                 raise decoding.DecodeError(f"{len(found)} values for {len(some)} nodes")
             self.server_us = server_us or wall_us()

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,7 +13,9 @@ from asyncua.ua.uaerrors import UaStatusCodeError
 
 from pat_monitor.clock import steady_s, wall_us
 from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment
+from pat_monitor.errors import InputError
 from pat_monitor.opcua import decoding
+from pat_monitor.opcua.channel import explain
 from pat_monitor.opcua.decoding import DecodeError, Message
 from pat_monitor.opcua.items import Item, News, WatchEnded
 from pat_monitor.opcua.nodes import node_problem
@@ -70,9 +73,11 @@ class Subscription:
         }
 
     async def start(self) -> None:
-        granted = (
-            await self._session.call("CreateSubscription", PublishingEnabled=True, **self._timing())
-        ).Parameters
+        try:
+            answer = await self._session.call("CreateSubscription", PublishingEnabled=True, **self._timing())
+        except (ua.uaerrors.BadServiceUnsupported, ua.uaerrors.BadTooManySubscriptions) as error:
+            raise InputError(f"{explain(error)} to a subscription; poll_s reads without one") from None
+        granted = answer.Parameters
         self._id, self._expected, self._held = granted.SubscriptionId, 1, None
         self._keep_alive_s = granted.RevisedPublishingInterval * granted.RevisedMaxKeepAliveCount / 1000
         self._unstored, self._stored, self._drained_s = [], [], steady_s()
@@ -106,10 +111,11 @@ class Subscription:
             stamps = ua.DataChangeFilter(Trigger=ua.DataChangeTrigger.StatusValueTimestamp)
             if refused := await self._create(some, stamps if server.notify_on == "timestamp" else None):
                 await self._create(refused, None)
-        if short := [
-            item.queue_size for item in items if item.handle and item.queue_size < server.queue_size
-        ]:
-            log.info("%s queues only %d values of a node during an outage", server.url, min(short))
+        granted = [item for item in items if item.handle]
+        if (shortest := min((item.queue_size for item in granted), default=math.inf)) < server.queue_size:
+            log.info("%s queues only %d values of a node during an outage", server.url, shortest)
+        if slowest_s := max((item.sampling_s for item in granted), default=0):
+            log.info("%s looks at a node only every %g s, and misses quicker readings", server.url, slowest_s)
 
     async def _create(self, items: Sequence[Item], trigger: ua.DataChangeFilter | None) -> list[Item]:
         """Return the items for which the server refused the filter."""
@@ -194,11 +200,11 @@ class Subscription:
         request.Parameters.SubscriptionAcknowledgements = [
             ua.SubscriptionAcknowledgement(self._id, sequence) for sequence in self._stored
         ]
-        self._stored = []
         try:
             message = decoding.publish_response(await self._session.exchange(request, self._keep_alive_s))
         except ua.uaerrors.BadNoSubscription:
             raise WatchEnded from None
+        self._stored = []
         self._counters["messages"] += 1
         if message.subscription == self._id:
             self._held = message, asked_s

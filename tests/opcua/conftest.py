@@ -12,7 +12,7 @@ from tests.support.node_server import NodeServer
 def server():
     """Shared by the tests that don't restart it."""
     access = {"secure": True, "login": f"monitor:{PASSWORD}", "anonymous": True}
-    with NodeServer(streams=2, rate=20, stamp=True, adi=True, **access) as running:
+    with NodeServer(streams=2, rate=20, stamp=True, adi=True, max_read=3, **access) as running:
         yield running
 
 

@@ -114,12 +114,15 @@ async def test_the_adi_preset_follows_the_analyzer_s_cycle_and_verdict(server, r
         await link.count(1)
         server.set_all(
             *acquisition(2, cycle=8),
-            *acquisition(3, result=2),
-            *acquisition(4, diagnostic=1),
-            *acquisition(7, cycle=16 + 32768),
+            *acquisition(3, cycle=0),
+            *acquisition(4, result=2),
+            *acquisition(5, diagnostic=1),
+            *acquisition(8, cycle=16 + 32768),
+            *acquisition(9, cycle=0),
         )
-        await link.count(5)
-    expected = [0, Status.SUSPENDED, Status.BAD_QUALITY, Status.BAD_QUALITY, 0]
+        await link.count(7)
+    expected = [0, Status.SUSPENDED, Status.SUSPENDED, Status.BAD_QUALITY, Status.BAD_QUALITY, 0, 0]
+    assert link.problem("gate") is None
     assert [reading.status for reading in link.readings] == expected
     assert [(gap.missing, gap.reason) for gap in link.gaps] == [(2, "the analyzer's counter skipped")]
 

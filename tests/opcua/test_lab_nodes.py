@@ -128,3 +128,13 @@ def test_text_is_a_number_if_it_can_be_and_else_stays_text():
     for at_s, text in enumerate([" 4.25 ", "<0.05", ""], start=1):
         lab.write(at_s, ASSAY, text)
     assert [(one.value, one.text) for one in lab.out.lab_values] == [(4.25, ""), (None, "<0.05")]
+
+
+def test_a_server_that_stamps_a_value_anew_each_second_does_not_give_it_to_the_next_draw():
+    lab = started(sampled_at="s=time")
+    lab.write(10, TIME, drawn(10))
+    for at_s in range(100, 400):
+        if at_s == 200:
+            lab.write(at_s, TIME, drawn(200))
+        lab.write(at_s, ASSAY, 1 if at_s < 300 else 2)
+    assert set(lab.pairs()) == {(10, 1), (200, 2)}

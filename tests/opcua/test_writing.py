@@ -98,3 +98,12 @@ async def test_a_failing_write_is_reported_once_and_stops_no_reading(server, rig
     (problem,) = link.told("write")
     assert node(out) in problem and words in problem
     assert (link.counters["write_failures"], link.counters["writes"], link.missing()) == (3, 0, 0)
+
+
+async def test_a_server_may_be_only_written_to(server, rig, name):
+    out = name("out")
+    server.set(out, 0, writable=True)
+    async with rig(server, s=writing(out) | {"server": "analyzer", "write": {"server": "plant"}}) as link:
+        await until(lambda: link.counters["messages"] > 1)
+        await written(server, link, out, output(out, 1.0, "good"))
+    assert (link.readings, link.told("link")) == ([], [None])

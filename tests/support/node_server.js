@@ -35,6 +35,7 @@ const { values: args } = parseArgs({
     adi: flag, // load the ADI model
     "token-lifetime": text("600000"), // of the secure channel, in ms
     "max-sessions": text("100"),
+    "max-read": text("0"), // nodes in one Read; 0 for any number
     "shift-namespace": flag, // move our namespace up one index
     "late-nodes": text("0"), // seconds of listening before the streams exist
   },
@@ -193,7 +194,11 @@ async function main() {
     userManager: { isValidUser: (user, password) => `${user}:${password}` === args.login },
     defaultSecureTokenLifetime: Number(args["token-lifetime"]),
     maxConnectionsPerEndpoint: 200, // half-open ones linger
-    serverCapabilities: { minSupportedSampleRate: 0, maxSessions: Number(args["max-sessions"]) },
+    serverCapabilities: {
+      minSupportedSampleRate: 0,
+      maxSessions: Number(args["max-sessions"]),
+      operationLimits: { maxNodesPerRead: Number(args["max-read"]) },
+    },
     nodeset_filename: [ua.nodesets.standard, ...(args.adi ? [ua.nodesets.di, ua.nodesets.adi] : [])],
   });
   await server.initialize();

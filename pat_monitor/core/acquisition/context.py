@@ -1,6 +1,7 @@
 """All that goes with a reading: its axis, tags, gate, batch and the analyzer's own verdict."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ TAG = "tag:"
 
 # The ADI companion model: ExecutionCycle is SAMPLING, with or without a grab sample.
 ADI_SAMPLING = (16, 16 + 32768)
+_ADI_IDLE = 0
 _ADI_VERDICTS = {
     "result": {2: Status.BAD_QUALITY, 3: Status.UNCERTAIN_QUALITY, 4: Status.UNCERTAIN_QUALITY},
     "diagnostic": {1: Status.BAD_QUALITY, 2: Status.SUSPENDED, 3: Status.UNCERTAIN_QUALITY},
@@ -66,6 +68,7 @@ class Context:
             if getattr(inputs, role):
                 self.watch(role)
         self._open_when = inputs.gate.open_when if inputs.gate else ADI_SAMPLING
+        self._adi = inputs.adi is not None
         self._batch_chooses = bool(inputs.batch and inputs.batch.calibrations)
         self._batch: str | None = None
         self._axis_sample: Sample | None = None
@@ -73,6 +76,30 @@ class Context:
     def watch(self, role: str) -> Signal:
         self.axis_only &= role == "axis"
         return self.signals.setdefault(role, Signal())
+
+    def add(self, role: str, samples: Sequence[Sample], server_us: int) -> None:
+        self._add(self.watch(role), role, samples, server_us)
+
+    def recall(self, history: Mapping[str, Sequence[Sample]] | None) -> None:
+        """Look up readings from before we listened in each role's history; None when that is done."""
+        for role, signal in self.signals.items():
+            signal.past = None
+            if history is not None:
+                signal.past = Signal()
+                self._add(signal.past, role, history.get(role, ()), 0)
+
+    def _add(self, signal: Signal, role: str, samples: Sequence[Sample], server_us: int) -> None:
+        if role != "gate" or not self._adi:
+            signal.add(samples, server_us)
+            return
+        # Between its cycles an analyzer is IDLE. That suspends nothing: its data is still the last cycle's.
+        for sample in samples:
+            if same_value(sample.value, _ADI_IDLE):
+                last = signal.newest
+                sample = sample._replace(
+                    value=last.value if last and not last.code & BAD else ADI_SAMPLING[0]
+                )
+            signal.add([sample], server_us)
 
     def interrupt(self, role: str) -> None:
         # An axis is taken to hold until another is seen, or no gap could ever be filled.

@@ -27,7 +27,6 @@ from pat_monitor.core.acquisition.samples import (
     same_value,
 )
 from pat_monitor.core.acquisition.scans import Scans
-from pat_monitor.core.acquisition.signals import Signal
 from pat_monitor.core.acquisition.timeline import Timeline, regular_spacing_us
 from pat_monitor.core.events import Delivery, Gap, Reading
 
@@ -109,11 +108,11 @@ class Feed:
     def refresh(self, role: str, sample: Sample, moment: Moment) -> None:
         """Restore a value that was known before an interruption. It makes no reading."""
         if role != "spectrum":
-            self.context.watch(role).add([sample], moment.server_us)
+            self.context.add(role, [sample], moment.server_us)
 
     def take(self, role: str, samples: Sequence[Sample], moment: Moment) -> None:
         if role != "spectrum":
-            self.context.watch(role).add(samples, moment.server_us)
+            self.context.add(role, samples, moment.server_us)
         first = role in self._fresh
         if first:
             self._fresh.remove(role)
@@ -228,9 +227,7 @@ class Feed:
         """Deliver the hole's readings up to `until_us`, given each role's history from its start."""
         hole = self.hole
         assert hole is not None
-        for role, signal in self.context.signals.items():
-            signal.past = Signal()
-            signal.past.add(history.get(role, ()), 0)
+        self.context.recall(history)
         if self._trigger:
             samples = list(history[self._trigger])
         else:
@@ -248,8 +245,7 @@ class Feed:
             self._emit(out, sample, sample.source_us, _BACKFILLED, loss, heard=False)
             hole.doubt = weak
         hole.after_us = until_us
-        for signal in self.context.signals.values():
-            signal.past = None
+        self.context.recall(None)
 
     def close(self, *, exhausted: bool = False) -> None:
         """Stop filling the hole. Unless the history is `exhausted`, what is left of it is a gap."""

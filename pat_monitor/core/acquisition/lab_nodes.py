@@ -17,6 +17,7 @@ VALUE = "value:"
 TIME = "time"
 TOGETHER_S = 2.0  # nodes written within this of each other belong to one entry
 CORRECTION_S = 30.0  # a second value for one sampling time waits this long for a new time
+RESTAMP_S = 10.0  # no lab enters one value again and again this quickly
 MOST = 1000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -49,6 +50,7 @@ class LabEntries:
         self._nodes = nodes
         self._fresh: set[str] = set()
         self._newest: dict[str, Sample] = {}
+        self._restamps: dict[str, int] = {}  # by role: how often in a row its value only got a new time
         self._marks: deque[_Mark] = deque(maxlen=MOST)
         self._entries: deque[_Entry] = deque(maxlen=MOST)
         self._answered: dict[str, _Mark] = {}  # by property: the mark of its last value
@@ -80,7 +82,9 @@ class LabEntries:
             unchanged = before is not None and same_value(before.value, sample.value)
             written_us = sample.source_us or (0 if first else sample.server_us or moment.server_us)
             if role != TIME:
-                if written_us and not (first and unchanged) and _result(sample.value):
+                quick = before and unchanged and abs(sample.source_us - before.source_us) < RESTAMP_S * 1e6
+                restamps = self._restamps[role] = self._restamps.get(role, 0) + 1 if quick else 0
+                if written_us and not (first and unchanged) and restamps < 2 and _result(sample.value):
                     name = role.removeprefix(VALUE)
                     self._entries.append(_Entry(name, sample, written_us, moment.now_s, first))
             elif self._nodes.sampled_at:
