@@ -5,9 +5,9 @@ import io
 import numpy as np
 import pandas as pd
 
-from tests.support.parts import COMMAND, data_file, free_port, pat_monitor
-from tests.support.prometheus import eventually
-from tests.support.simulation import running, simulator
+from tests.support.parts import data_file, free_port, pat_monitor
+from tests.support.simulation import simulator
+from tests.support.site import daemon, until
 
 START = pd.Timestamp("2026-03-01T00:00:00Z")
 
@@ -28,10 +28,10 @@ def test_the_live_path_gives_replays_numbers_and_learns_under_a_standing_alarm(t
     lab.to_csv(tmp_path / "lab.csv", index=False)
 
     calibration, configuration = tmp_path / "site/reactor.patcal", tmp_path / "site/monitor.toml"
-    port = free_port()
+    port, http_port = free_port(), free_port()
     source = "--table", tmp_path / "run.csv", "--lab", tmp_path / "lab.csv", "--target", "glucose"
     pat_monitor("simulate", *source, "--port", port, "--write", tmp_path / "site")
-    configuration.write_text(configuration.read_text().replace(":9779", f":{free_port()}"))
+    configuration.write_text(configuration.read_text().replace(":9779", f":{http_port}"))
     pat_monitor(
         *("calibrate", data_file("fermentation/train_spectra.csv")),
         *("--reference", data_file("fermentation/train_hplc.csv"), "--target", "glucose"),
@@ -45,10 +45,10 @@ def test_the_live_path_gives_replays_numbers_and_learns_under_a_standing_alarm(t
 
     with (
         simulator(port, *source, "--speed", "inf", "--wait") as plant,
-        running([*COMMAND, "run", configuration]),
+        daemon(configuration, http_port),
     ):
         assert plant.wait(180) == 0
-        [live] = eventually(stored, "the last reading to be stored")
+        [live] = until(stored)
 
     assert live["timestamp"].tolist() == times.tolist()
     assert live["status"].tolist() == replayed["status"].tolist()
