@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,19 +20,21 @@ _MOST_PADDING = 6
 class _Kernels(Kernel):
     """Kernels for (models, rows, variables). Their large matrices are not copied, to save memory."""
 
-    members: tuple[Kernel, ...]
+    each_projection: Sequence[Floats]  # (terms, scores and predictions)
+    each_loadings: Sequence[Floats]
 
     def project(self, terms: Floats) -> Floats:
-        out = np.empty((*terms.shape[:2], len(self.projection)))
-        for member, rows, result in zip(self.members, terms, out, strict=True):
-            rows.dot(member.projection.T, out=result)
-        return out
+        return _multiply_each(terms, self.each_projection)
 
     def reconstruct(self, scores: Floats) -> Floats:
-        out = np.empty((*scores.shape[:2], self.centre.shape[-1]))
-        for member, rows, result in zip(self.members, scores, out, strict=True):
-            rows.dot(cast(Floats, member.loadings), out=result)
-        return out
+        return _multiply_each(scores, self.each_loadings)
+
+
+def _multiply_each(blocks: Floats, matrices: Sequence[Floats]) -> Floats:
+    out = np.empty((*blocks.shape[:2], matrices[0].shape[1]))
+    for block, matrix, result in zip(blocks, matrices, out, strict=True):
+        block.dot(matrix, result)
+    return out
 
 
 class Stack:
@@ -43,7 +45,11 @@ class Stack:
             raise ValueError("only scorers with the same shape_key can be stacked")
         self.scorers = tuple(scorers)
         kernels = tuple(scorer.kernel for scorer in scorers)
-        self._kernel = _Kernels(members=kernels, **_stacked(kernels, but=("projection", "loadings")))
+        self._kernel = _Kernels(
+            each_projection=[k.projection.T for k in kernels],
+            each_loadings=[k.loadings for k in kernels if k.loadings is not None],
+            **_stacked(kernels, but=("projection", "loadings")),
+        )
         self._judge = Judge(**_stacked([scorer.judge for scorer in scorers]))
 
     @np.errstate(all="ignore")
