@@ -1,6 +1,6 @@
 """Readings lost, duplicated or wrong when the daemon reads node-opcua through a failing network.
 
-.venv/bin/python benchmarks/faults.py [FAULTS [SEED]]      100 faults take about 3 minutes a channel
+.venv/bin/python benchmarks/faults.py [FAULTS [SEED]]      100 faults take about 5 minutes a channel
 """
 
 import asyncio

@@ -79,10 +79,10 @@ async def _browse(server: "Server", may_be_open: bool, state_dir: Path, start: s
     from pat_monitor.opcua.session import Session
 
     modes = {endpoint.SecurityMode for endpoint in await channel.offered(server)}
-    advised = server.security
+    advised: str = server.security
     if may_be_open and channel.MODES["none"] in modes:
         # Only names are read, but the configuration should be as safe as the server allows.
-        advised = next(word for word, mode in channel.MODES.items() if mode in modes)  # type: ignore[assignment]
+        advised = next(word for word, mode in channel.MODES.items() if mode in modes)
         server = server.model_copy(update={"security": "none"})
     if server.security != "none" or server.user:
         await ask_to_trust("plant", server, state_dir / "pki", None)

@@ -7,22 +7,35 @@ from pydantic import Field, field_validator, model_validator
 from pat_monitor.config.fields import FilePath, NodeId, Seconds, Section, TimeZone
 
 
-class Tag(Section):
+class _AtNode(Section):
+    """A table that may be given as its node alone."""
+
     node: NodeId
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_node_id(cls, given: Any) -> Any:
+        return {"node": given} if isinstance(given, str) else given
+
+
+class Tag(_AtNode):
     max_age_s: Seconds | None = None
 
 
-class Gate(Section):
+class Gate(_AtNode):
     """The stream is suspended unless this tag has one of the `open_when` values."""
 
-    node: NodeId
     open_when: tuple[bool | int | float | str, ...] = Field(default=(True,), min_length=1)
 
+    @field_validator("open_when", mode="before")
+    @classmethod
+    def _one_value(cls, given: Any) -> Any:
+        return [given] if isinstance(given, int | float | str) else given
 
-class Batch(Section):
+
+class Batch(_AtNode):
     """A batch or grade tag, stored with each result."""
 
-    node: NodeId
     on_change: Literal["keep", "reset"] = "keep"  # what becomes of the drift correction
     calibrations: dict[str, tuple[FilePath, ...]] = Field(default_factory=dict)  # by the tag's value
 
@@ -55,6 +68,8 @@ class Folder(Section):
     time_zone: TimeZone | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
 
 
 class Inputs(Section):
@@ -68,13 +83,6 @@ class Inputs(Section):
     period_s: Seconds | None = None  # expected time between readings
     gate: Gate | None = None
     batch: Batch | None = None
-
-    @field_validator("tags", mode="before")
-    @classmethod
-    def _bare_node_ids(cls, tags: Any) -> Any:
-        if not isinstance(tags, dict):
-            return tags
-        return {name: {"node": tag} if isinstance(tag, str) else tag for name, tag in tags.items()}
 
     @model_validator(mode="after")
     def _nodes_go_together(self) -> Self:

@@ -45,7 +45,7 @@ async def _references(
     downwards = ua.NodeId(ua.Int32(ObjectIds.HierarchicalReferences))
     asked = [ua.BrowseDescription(node, ua.BrowseDirection.Forward, downwards) for node in nodes]
     for description in asked:
-        description.IncludeSubtypes, description.ResultMask = True, ua.UInt32(63)  # type: ignore[assignment]
+        description.IncludeSubtypes, description.ResultMask = True, ua.UInt32(63)
     found = []
     for result in (await session.call("Browse", NodesToBrowse=asked)).Results:
         references = list(result.References)

@@ -177,7 +177,7 @@ def _header(data: bytes, expected: int) -> tuple[int, int]:
     ticks = _int64(data, rest.cur_pos)[0]
     result = struct_from_binary(ua.ResponseHeader, rest).ServiceResult.value
     if result & BAD:
-        raise UaStatusCodeError(result)
+        raise UaStatusCodeError(result)  # type: ignore[no-untyped-call]
     if kind.Identifier != expected:
         raise DecodeError(f"a response of type {kind.to_string()}, not {expected}")
     return _time_us(ticks), rest.cur_pos

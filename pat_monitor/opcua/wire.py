@@ -69,7 +69,7 @@ class Wire(UASocketProtocol):
             self._bodies = []
             for answer in self._callbackmap.values():
                 if not answer.done():
-                    answer.set_exception(UaStatusCodeError(StatusCodes.BadResponseTooLarge))
+                    answer.set_exception(UaStatusCodeError(StatusCodes.BadResponseTooLarge))  # type: ignore[no-untyped-call]
 
     def _unsecured_chunk_received(self, pieces: list[memoryview], *, final: bool) -> None:
         """With nothing to verify or decrypt, a body is copied once, where asyncua copies it five times."""

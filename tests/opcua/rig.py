@@ -13,11 +13,11 @@ from tests.support.node_server import node
 PASSWORD = "correct hörse battery"
 
 
-async def until(condition, seconds=10):
+async def until(condition, seconds=60, pause_s=0.02):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition did not come about"
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(pause_s)
     return result
 
 

@@ -79,7 +79,7 @@ async def test_a_gate_suspends_and_a_batch_labels(server, rig, name):
     y, gate, batch, at = name("y"), name("gate"), name("batch"), now_ms()
     server.set_all(value(gate, True, "Boolean", time_ms=at), value(batch, "A", "String", time_ms=at))
     server.set(y, [0, 0], time_ms=at)
-    inputs = {"spectrum": node(y), "gate": {"node": node(gate)}, "batch": {"node": node(batch)}}
+    inputs = {"spectrum": node(y), "gate": node(gate), "batch": node(batch)}
     async with rig(server, s=inputs) as link:
         await link.count(1)
         server.set_all(value(gate, False, "Boolean", time_ms=at + 10), value(y, [1, 0], time_ms=at + 20))

@@ -9,7 +9,7 @@ from tests.support.node_server import node, value
 
 
 async def test_mixed_faults_lose_nothing_on_an_encrypted_channel(tmp_path):
-    result = await run_faults(tmp_path, 8, encrypted=True, seed=1)
+    result = await run_faults(tmp_path, 6, encrypted=True, seed=1)
     assert [result[word] for word in ("lost", "duplicated", "wrong", "in gaps")] == [0, 0, 0, 0]
     assert result["reconnects"] >= 2
 

@@ -1,5 +1,6 @@
 """Our decoder beside asyncua's, on generated messages; and on the same messages cut and altered."""
 
+import contextlib
 import random
 import struct
 import time
@@ -151,10 +152,8 @@ def test_cut_and_altered_messages_give_only_clean_and_quick_errors(kind, data):
             patch = chance.choice([chance.randbytes(1), chance.choice(lengths)])
             for damaged in (message[:at], message[:at] + patch + message[at + len(patch) :]):
                 began = time.process_time()
-                try:
+                with contextlib.suppress(decoding.DecodeError, ua.UaStatusCodeError):
                     decode(damaged)
-                except (decoding.DecodeError, ua.UaStatusCodeError):
-                    pass
                 assert time.process_time() - began < 2
 
 

@@ -103,7 +103,7 @@ def test_a_recording_s_old_stamps_are_kept_and_its_readings_are_live():
 
 
 def test_the_period_shows_a_gap_but_not_while_the_gate_was_closed():
-    analyzer = Analyzer(spectrum=NODE, period_s=10.0, gate={"node": NODE})
+    analyzer = Analyzer(spectrum=NODE, period_s=10.0, gate={"node": NODE, "open_when": 1})
     analyzer.send(0, gate=True, spectrum=0)
     for at_s in (10, 21, 50):
         analyzer.send(at_s, spectrum=at_s)
@@ -194,3 +194,15 @@ def test_a_clock_that_stepped_back_while_we_were_down_stops_no_reading():
         analyzer.send(10 * n, spectrum=n)
     assert analyzer.statuses == [Status.TIME_REPLACED] * 2
     assert min(analyzer.times) > 3600
+
+
+def test_a_spectrum_that_the_history_has_under_an_earlier_stamp_comes_once():
+    feed, out, moment = Feed("s", Inputs(spectrum=NODE), us(0)), Delivery(), Moment(0, us(25), 0)
+    history = [Sample(np.array([n, 0.0]), 0, us(10 * n)) for n in range(3)]
+    feed.listen("spectrum")
+    feed.take("spectrum", [history[-1]._replace(source_us=us(25))], moment)
+    feed.flush(out, moment)
+    feed.fill(out, {"spectrum": history}, us(25))
+    feed.close(exhausted=True)
+    feed.flush(out, moment)
+    assert ([reading.time_us for reading in out.readings], out.gaps) == ([us(10), us(20)], [])

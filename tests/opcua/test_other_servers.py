@@ -83,9 +83,11 @@ async def test_a_password_is_not_sent_to_a_server_that_wants_it_in_clear(rig, tm
         for policy in server.iserver.endpoints[0].UserIdentityTokens:
             policy.SecurityPolicyUri = None
         await trust_server(server.url, tmp_path / "pki")
-        async with FlakyProxy(port, tap=lambda _, data: wire.extend(data)) as proxy:
-            async with rig(proxy, login, s=INPUTS) as link:
-                assert "would go in clear" in await until(lambda: link.problem("link"))
+        async with (
+            FlakyProxy(port, tap=lambda _, data: wire.extend(data)) as proxy,
+            rig(proxy, login, s=INPUTS) as link,
+        ):
+            assert "would go in clear" in await until(lambda: link.problem("link"))
     assert b"battery" not in wire
 
 

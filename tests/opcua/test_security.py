@@ -24,12 +24,14 @@ def test_the_default_is_to_encrypt():
 async def test_the_password_is_never_on_the_wire_or_in_a_log(server, rig, login, caplog, security):
     wire = bytearray()
     caplog.set_level(logging.DEBUG)
-    async with FlakyProxy(server.port, tap=lambda _, data: wire.extend(data)) as proxy:
-        async with rig(proxy, login | {"security": security}, s=replayed()) as link:
-            await link.more()
-            await proxy.fault("drop", 0.2)
-            await link.more()
-            assert server.ask("users") == ["monitor"]
+    async with (
+        FlakyProxy(server.port, tap=lambda _, data: wire.extend(data)) as proxy,
+        rig(proxy, login | {"security": security}, s=replayed()) as link,
+    ):
+        await link.more()
+        await proxy.fault("drop", 0.2)
+        await link.more()
+        assert server.ask("users") == ["monitor"]
     assert (link.missing(), link.counters["sessions"]) == (0, 1)
     assert b"battery" not in wire and "battery" not in caplog.text
     assert (link.readings[-1].spectrum.tobytes() in wire) == (security != "encrypt")

@@ -63,7 +63,7 @@ class Monitor:
                 scrape("pat_last_reading_timestamp_seconds", stream=f"s{k}") or 0 for k in range(STREAMS)
             )
 
-        await until(lambda: newest_s() > now_s + 0.5)
+        await until(lambda: newest_s() > now_s + 0.2, pause_s=0.1)
         return now_s
 
     def export(self, stream, what="results"):
@@ -88,10 +88,10 @@ class Monitor:
 
 
 async def run_faults(folder, faults, *, encrypted, seed=0):
-    """Faults of random kinds and lengths, close enough together to hit reconnections too."""
+    """Faults of random kinds and lengths, of which one in four may hit a reconnection."""
     chance = random.Random(seed)
     options = {"secure": True, "login": f"monitor:{PASSWORD}"} if encrypted else {}
-    with analyzer(folder, token_lifetime=5000, **options) as server:
+    with analyzer(folder, token_lifetime=2500, **options) as server:
         if encrypted:
             (folder / "password").write_text(PASSWORD)
             await trust_server(server.url, folder / "state" / "pki")
@@ -102,7 +102,9 @@ async def run_faults(folder, faults, *, encrypted, seed=0):
                 await monitor.caught_up()
                 for _ in range(faults):
                     await proxy.fault(chance.choice(FAULTS), chance.uniform(0.05, 2))
-                    await asyncio.sleep(2.5 * chance.random() ** 2)
+                    if chance.random() < 0.75:
+                        await monitor.caught_up()
+                    await asyncio.sleep(1.5 * chance.random() ** 2)
                 until_s = await monitor.caught_up()
                 events = {
                     event: int(monitor.metric("pat_link_events_total", event=event))

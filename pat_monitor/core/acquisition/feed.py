@@ -49,6 +49,7 @@ class Hole:
     doubt: Doubt
     rhythm_us: float | None
     closed: bool = False
+    last_value: Any = None  # the newest that the history gave
 
 
 class Feed:
@@ -212,6 +213,9 @@ class Feed:
                 if context.lags(source_us or server_us, points):
                     return
             hole, self.hole = self.hole, None
+            if hole and _spectrum(value) is not None and same_value(value, hole.last_value):
+                waiting.popleft()  # some servers, open62541 among them, stamp it anew for a subscriber
+                continue
             loss = self._loss(source_us, server_us, hole.doubt if hole else doubt, hole)
             if loss and patient and not hole and timeline.keeps(source_us, server_us):
                 cause = Doubt(loss.reason, bool(doubt and doubt.strong))
@@ -238,7 +242,9 @@ class Feed:
         weak = Doubt(hole.doubt.reason, False)
         if any(sample.source_us == hole.after_us for sample in samples):
             hole.doubt = weak  # the history reaches back to the last reading
-        samples = [s for s in samples if hole.after_us < s.source_us <= min(until_us, hole.before_us - 1)]
+        samples = [s for s in samples if s.source_us <= min(until_us, hole.before_us - 1)]
+        hole.last_value = samples[-1].value if samples else hole.last_value
+        samples = [s for s in samples if s.source_us > hole.after_us]
         hole.rhythm_us = hole.rhythm_us or regular_spacing_us([sample.source_us for sample in samples])
         for sample in samples:
             loss = self._loss(sample.source_us, sample.source_us, hole.doubt, hole)
