@@ -16,7 +16,7 @@ class Setup:
     site: Site
     lineups: Mapping[str, Lineup]  # by stream
     calibrations: Mapping[str, Calibration]  # by id
-    files: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # names and contents, until archived
+    files: Mapping[str, tuple[str, bytes]] = field(default_factory=dict)  # names and contents, by id
     digest: str = ""  # of the configuration file
 
 

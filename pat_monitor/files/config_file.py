@@ -1,6 +1,7 @@
 """Read a configuration file and its calibrations, and list all that is wrong with them."""
 
 import tomllib
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from hashlib import sha256
@@ -31,6 +32,26 @@ _WORDING = {
 _NEVER_SHOWN = {"password", "url", "tokens"}  # a secret may have been typed there by mistake
 
 
+class _Contents(Mapping[str, tuple[str, bytes]]):
+    """Calibration files by id, read again when asked for: with their samples they can be large."""
+
+    def __init__(self) -> None:
+        self.loaded: dict[str, tuple[Path, bytes]] = {}  # each with its SHA-256
+
+    def __getitem__(self, id: str) -> tuple[str, bytes]:
+        path, digest = self.loaded[id]
+        content = _read(path, LARGEST_BYTES)
+        if sha256(content).digest() != digest:
+            raise InputError(f"{path} changed while it was being loaded. Try again.")
+        return path.stem, content
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.loaded)
+
+    def __len__(self) -> int:
+        return len(self.loaded)
+
+
 def load_site(path: Path) -> Site:
     """The settings alone, for commands that need no calibration."""
     return _load(path, with_calibrations=False).site
@@ -55,7 +76,7 @@ def _load(path: Path, *, with_calibrations: bool) -> setup.Setup:
 
     loaded: dict[Path, Calibration] = {}
     by_id: dict[str, Calibration] = {}
-    files: dict[str, tuple[str, bytes]] = {}
+    files = _Contents()
     paths = {file: None for stream in streams.values() for file in setup.calibration_paths(stream)}
     for file in paths if with_calibrations else ():
         try:
@@ -65,7 +86,7 @@ def _load(path: Path, *, with_calibrations: bool) -> setup.Setup:
             problems.append(str(error))
         else:
             loaded[file] = by_id.setdefault(calibration.id, calibration)
-            files.setdefault(calibration.id, (file.stem, content))
+            files.loaded.setdefault(calibration.id, (file, sha256(content).digest()))
     lineups = {}
     for name, stream in streams.items():
         found = list(setup.source_problems(stream, _table(document, "servers")))
@@ -106,16 +127,24 @@ def _table(document: dict[str, Any], key: str) -> dict[str, Any]:
 def _describe(detail: ErrorDetails) -> str:
     keys = [str(key) for key in detail["loc"] if key != "[key]"]
     if detail["type"] == "extra_forbidden":
-        known = {
-            key for part in Site.model_json_schema()["$defs"].values() for key in part.get("properties", ())
-        }
-        if keys[-1] in (known := known | set(Site.model_fields)):
+        schema = Site.model_json_schema()
+        if like := get_close_matches(keys[-1], _keys_at(schema, keys[:-1]), 1, 0.7):
+            return f"{'.'.join(keys)}: unknown key; did you mean {like[0]}?"
+        if any(keys[-1] in part["properties"] for part in (schema, *schema["$defs"].values())):
             return f"{'.'.join(keys)}: this key belongs in another section; move it"
-        like = get_close_matches(keys[-1], known, 1)
-        return f"{'.'.join(keys)}: unknown key; {f'did you mean {like[0]}?' if like else 'remove it'}"
+        return f"{'.'.join(keys)}: unknown key; this section takes {', '.join(_keys_at(schema, keys[:-1]))}"
     if detail["type"] == "missing" and keys[-1] == "mode":
         return f'{".".join(keys)}: it is missing; choose "automatic", "approve", "shadow" or "off"'
     message = _WORDING.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
     message = message.replace("Input should", "it must")
     shown = isinstance(detail["input"], str | int | float) and not _NEVER_SHOWN & set(keys)
     return ".".join(keys) + (f" = {detail['input']!r:.80}" if shown else "") + f": {message}"
+
+
+def _keys_at(schema: dict[str, Any], section: list[str]) -> list[str]:
+    part = schema
+    for key in section:
+        part = part["properties"][key] if "properties" in part else part["additionalProperties"]
+        part = part.get("anyOf", [part])[0]
+        part = schema["$defs"][part["$ref"].rpartition("/")[2]] if "$ref" in part else part
+    return list(part["properties"])

@@ -76,7 +76,8 @@ class Database:
                 PRAGMA journal_mode=WAL; PRAGMA secure_delete=OFF;
                 PRAGMA synchronous={"FULL" if self._durable else "NORMAL"};
                 PRAGMA wal_autocheckpoint={_WAL_BYTES // self._page_size};
-                PRAGMA journal_size_limit={_WAL_BYTES // 2}; PRAGMA cache_size=-{_CACHE_KIB if self.path else 20_000};
+                PRAGMA journal_size_limit={_WAL_BYTES // 2};
+                PRAGMA cache_size=-{_CACHE_KIB if self.path else 20_000};
             """)
             for number, script in enumerate(self._migrations[version:], version + 1):
                 self.connection.executescript(f"BEGIN; {script}; PRAGMA user_version={number}; COMMIT")

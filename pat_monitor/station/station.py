@@ -47,14 +47,13 @@ class Station:
         store, site = self.store, setup.site
         streams = {name: self.streams.get(name) or self._recall(name, now) for name in site.streams}
         with store.records.transaction():
-            for id, (name, content) in setup.files.items():
-                store.archive.add(id, name, content)
+            for id in setup.files.keys() - store.archive.names().keys():
+                store.archive.add(id, *setup.files[id])
             store.journal.write(now.wall_us, MONITOR, "configuration loaded", sha256=setup.digest)
             for name, stream in streams.items():
                 lineups.forget_promotions(store, name, setup.lineups[name])
                 lineup, pending = lineups.choose(store, name, site.streams[name], setup.lineups[name])
                 self.line_up(stream, site.streams[name], lineup, pending, setup.calibrations, now.wall_us)
-        setup.files.clear()
         self.setup, self.monitor.banks = setup, Banks()
         self.streams.clear()
         self.streams.update(streams)
