@@ -1,6 +1,6 @@
-"""How often the validation alarms start on a healthy analyzer with hourly lab values, and how soon on a faulty one.
+"""How often the validation alarms start on healthy hourly lab values, and how soon after a fault.
 
-`benchmarks/drift_alarms.py [YEARS]` simulates that long for each row. The corrected rows take about 6 s a year.
+`benchmarks/drift_alarms.py [YEARS]` simulates that long for each row.
 """
 
 import sys

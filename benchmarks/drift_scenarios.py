@@ -13,7 +13,16 @@ from pat_simulators.simulation import Simulation
 from pat_monitor import Recipe, Samples, fit
 from pat_monitor.chemometrics import drift
 
-SCENARIOS = ["healthy", "wrong_labs", "fouling", "lamp_change", "wavelength_shift", "contaminant", "upset", "grade_change"]
+SCENARIOS = [
+    "healthy",
+    "wrong_labs",
+    "fouling",
+    "lamp_change",
+    "wavelength_shift",
+    "contaminant",
+    "upset",
+    "grade_change",
+]
 METHODS = ("self-tuning", "bias", "slope-bias", "rls")
 
 

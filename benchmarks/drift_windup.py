@@ -1,4 +1,4 @@
-"""A million lab updates on one unchanging reading, and then a real step: `benchmarks/drift_windup.py [UPDATES]`."""
+"""A million lab updates on one unchanging reading, and then a real step. An argument sets the count."""
 
 import sys
 from dataclasses import replace

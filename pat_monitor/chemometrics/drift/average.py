@@ -23,7 +23,8 @@ class AverageCorrection:
     growth_per_s: float  # of the lasting bias's variance
     noise_width: float  # the 95% half-width of the noise alone
     coefficients: Floats  # (columns,), in the property's unit
-    # The lower triangle of their covariance's Cholesky factor. Every revision is stored, and a width needs few digits.
+    # The lower triangle of their covariance's Cholesky factor.
+    # Every revision is stored, and a width needs few digits.
     root: NDArray[np.float16]
 
     def apply(self, features: Features) -> tuple[Floats, Floats]:

@@ -10,9 +10,7 @@ _WRONG_ODDS = 0.09
 _WRONG_SIZE = 5.6  # in standard deviations of the property
 _WIDEST = 8.0  # a property's deviation counts up to this: modest mistakes happen on precise analyzers too
 _STEP_ODDS = 0.05  # of a step, when the last value was doubted
-_SMALL_STEP = (
-    5.0  # standard deviations: two alike values can prove a step of this size, but a larger needs three
-)
+_SMALL_STEP = 5.0  # standard deviations: two alike values can prove this much, but more needs three
 _THIRD_ODDS = 3.4
 _STEP_SLACK = 0.07  # the share by which the values after a step may differ, beyond their noise
 _LOST_AFTER = 4  # doubted values in a row

@@ -1,6 +1,7 @@
 """A bank of RLS filters in Kalman form, each with its own guess at what drifts and how fast.
 
-Coefficients are in the learner's unit. Variances are in each filter's own noise variance, and times in lab intervals.
+Coefficients are in the learner's unit, variances in each filter's own noise variance, and times in
+lab intervals.
 """
 
 from dataclasses import dataclass, replace
@@ -17,23 +18,24 @@ _LIFE = np.array([np.inf, 1.1, 360, 1500, 360, 1500, 190])
 PASSING_LIFE = float(_LIFE[PASSING])
 
 # One row a filter. The first never corrects. The rest are a Latin hypercube of log-normal settings, whose
-# centres and spreads suit the development cases of benchmarks/drift_cases.py.
+# centres and spreads suit the development cases of benchmarks/drift_cases.py. Where slopes are loose the bias
+# is looser, or a calibration that starts with an offset would have it fitted to the noise of the spectra.
 # `walk` is the variance that the lasting bias gains in one lab interval. The others are prior variances.
 # fmt: off
 _SETTINGS = np.array([
     #    walk     bias  passing     gain   misfit    score residual    curve
     [       0,       0,       0,       0,       0,       0,       0,       0],
-    [ 9.2e-06,   0.012,   0.015,     0.7,  0.0025,    0.14,      84,   0.025],
-    [   5e-05,   0.042,     1.6,     1.1,     0.1,    0.48,   0.089,   0.053],
+    [ 9.2e-06,     340,   0.015,     0.7,  0.0025,    0.14,      84,   0.025],
+    [   5e-05,      30,     1.6,     1.1,     0.1,    0.48,   0.089,   0.053],
     [ 0.00019,   0.041,    0.31,    0.33, 0.00057,   0.052,   0.043,     0.7],
     [  0.0003,  0.0097,    0.03,     1.4,   0.014,  0.0088,    0.49,     6.3],
-    [ 0.00057,    0.17,   0.036,    0.26,    0.45,     160,    0.33,  0.0081],
+    [ 0.00057,     640,   0.036,    0.26,    0.45,     160,    0.33,  0.0081],
     [ 0.00075,   0.078,     5.1,   0.058,   0.013,  0.0032,   0.087,   0.052],
-    [   0.003,    0.13,    0.07,    0.02,     3.2,    0.11,      28,   0.051],
+    [   0.003,     130,    0.07,    0.02,     3.2,    0.11,      28,   0.051],
     [  0.0031,   0.051,     0.7,    0.31,   0.042,     1.8,       3,    0.16],
-    [  0.0046,   0.057,   0.093,   0.042,  0.0048,     0.2,    0.46,      50],
+    [  0.0046,     200,   0.093,   0.042,  0.0048,     0.2,    0.46,      50],
     [  0.0097,    0.16,    0.45,   0.038,     0.5,    0.18,   0.062,    0.87],
-    [   0.015,    0.27,     1.1,     8.5,      11,      25,     0.4,    0.26],
+    [   0.015,     180,     1.1,     8.5,      11,      25,     0.4,    0.26],
     [   0.019,    0.17,  0.0034,    0.16,   0.011,     3.3,     4.1,  0.0087],
     [   0.047,    0.22,    0.22,     0.3,  0.0025,    0.93,   0.011,     1.3],
     [   0.069,    0.29,   0.019,   0.013,   0.092,     1.6,     5.1, 0.00062],
@@ -90,7 +92,7 @@ class Filters:
     def update(
         self, row: Floats, surprises: Floats, noise: Floats, belief: float, jump: Floats
     ) -> tuple["Filters", Floats]:
-        """Learn a value that is right with chance `belief`, after adding `jump` to the lasting bias's variance.
+        """Add `jump` to the lasting bias's variance, and learn a value that is right with chance `belief`.
 
         Also return the squared surprises over their variances.
         """

@@ -54,7 +54,7 @@ def correction_from_bytes(data: bytes) -> Correction:
         case "linear", 1:
             return LinearCorrection(**values)
         case "average", 1:
-            return AverageCorrection(**values | {"regressors": Regressors(**values["regressors"])})
+            return AverageCorrection(regressors=Regressors(**values.pop("regressors")), **values)
     raise InputError(
         f"A stored drift correction is of kind {kind!r}, version {version}, which this release doesn't know. "
         "Upgrade pat-monitor."

@@ -1,4 +1,4 @@
-"""What the self-tuning correction regresses on. Every column is free of units, and near 1 in size when healthy.
+"""What the self-tuning correction regresses on. Columns have no unit, and are near 1 in size when healthy.
 
 Stored corrections are coefficients of these columns, so a change here needs a new version of their format.
 """
@@ -28,7 +28,7 @@ _LARGEST_MISFIT = 170.0
 
 
 def _spread_directions(variables: int, count: int) -> Floats:
-    """Pseudo-random columns of length sqrt(variables), as near orthogonal as can be, and the same for ever."""
+    """Pseudo-random columns of length sqrt(variables): as near orthogonal as can be, and never changing."""
     # NumPy doesn't promise that its generators keep their streams. A hash does.
     draws = np.frombuffer(shake_128(b"drift").digest(2 * variables * count), "<i2") + 0.5
     left, _, right = np.linalg.svd(draws.reshape(variables, count), full_matrices=False)

@@ -3,7 +3,7 @@
 docs/drift-methods.md gives the formulas. Inside, errors are counted in `unit`, and time in lab intervals.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import exp, isfinite, sqrt
 from typing import Self
@@ -30,7 +30,8 @@ from pat_monitor.chemometrics.drift.regressors import Regressors
 _EVIDENCE_MEMORY = np.array([[0.963], [0.995]])
 _EVIDENCE_WEIGHT = np.array([0.55, 0.2])
 _HEAD_START = np.r_[1.3, np.zeros(COUNT - 1)]  # of the filter that never corrects
-# In log odds, so that any filter can soon take the lead. The first can be very wrong, and must then count for nothing.
+# In log odds, so that any filter can soon take the lead.
+# The first can be very wrong, and must then count for nothing.
 _FURTHEST_BEHIND = np.r_[30.0, np.full(COUNT - 1, 9.0)]
 _EVIDENCE_DOF, _ORDINARY_DOF = 13.0, 3.0
 _WRONG_SHARE = 0.5
@@ -60,8 +61,8 @@ class SelfTuningLearner:
     noise: Floats  # (filters,): variances
     noise_pairs: float = _PRIOR_PAIRS
     stretch: float = 0.0  # the logarithm of a factor on the interval
-    doubt: Doubt = Doubt()
-    pace: Pace = Pace()
+    doubt: Doubt = field(default_factory=Doubt)
+    pace: Pace = field(default_factory=Pace)
     weight: float = 1.0
 
     @classmethod
@@ -151,7 +152,8 @@ class SelfTuningLearner:
     def _shares(self) -> Floats:
         odds = _EVIDENCE_WEIGHT @ self.evidence + _HEAD_START
         shares: Floats = np.exp(odds - odds.max())
-        return shares / shares.sum()
+        shares /= shares.sum()
+        return shares
 
     @cached_property
     def correction(self) -> Correction:
