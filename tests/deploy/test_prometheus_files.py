@@ -1,10 +1,12 @@
 import subprocess
+from datetime import UTC, datetime
 
 import pytest
 import yaml
 
 from tests.support.parts import program
-from tests.support.prometheus import FILES
+from tests.support.prometheus import FILES, alertmanager
+from tests.support.site import until
 
 
 def output(name, *arguments):
@@ -33,3 +35,29 @@ def test_every_rule_fires_in_a_unit_test():
 def test_alertmanager_routes_by_severity(severity, receiver):
     arguments = "config", "routes", "test", "--config.file=alertmanager.yml", f"severity={severity}"
     assert output("amtool", *arguments) == receiver
+
+
+def test_a_dead_monitors_alarm_is_not_announced_as_resolved(tmp_path):
+    with alertmanager(tmp_path / "alertmanager") as (address, delivered):
+
+        def send(name, instance, *options):
+            labels = f"alertname={name}", f"instance={instance}"
+            output("amtool", f"--alertmanager.url=http://{address}", "alert", "add", *labels, *options)
+
+        def told(name, instance, status):
+            wanted = {"alertname": name, "instance": instance}
+            return any((one["labels"], one["status"]) == (wanted, status) for one in delivered)
+
+        began = "--start=2020-01-01T00:00:00Z"
+        for instance in "dead", "alive":
+            send("PatAlarm", instance, began)
+            until(lambda instance=instance: told("PatAlarm", instance, "firing"))
+        send("PatMonitorDown", "dead")
+        until(lambda: told("PatMonitorDown", "dead", "firing"))
+        ended = f"--end={datetime.now(UTC).isoformat()}"
+        for instance in "dead", "alive":
+            send("PatAlarm", instance, began, ended)
+        until(lambda: told("PatAlarm", "alive", "resolved"))
+        send("Later", "dead")  # its group has been sent again by the time that this arrives
+        until(lambda: told("Later", "dead", "firing"))
+        assert not told("PatAlarm", "dead", "resolved")

@@ -45,7 +45,7 @@ async def run_demo(*, seconds: float | None, speed: float, http_port: int | None
             tasks = [
                 group.create_task(stop.wait()),
                 group.create_task(daemon.wait()),
-                group.create_task(server.play(watch.events(), speed=speed, lossless=True)),
+                group.create_task(_play(server, watch, speed)),
                 group.create_task(_show(console, view, server, watch, seconds)),
             ]
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -55,6 +55,11 @@ async def run_demo(*, seconds: float | None, speed: float, http_port: int | None
         if failed:
             raise InputError(f"The demo's monitor stopped. It said:\n{log.read_text()[-2000:].rstrip()}")
     console.print(view.summary())
+
+
+async def _play(server: PlantServer, watch: Watch, speed: float) -> None:
+    await server.wait_for_client()  # or the hours that passed meanwhile would come in a rush
+    await server.play(watch.events(), speed=speed, lossless=True)
 
 
 async def _show(

@@ -10,12 +10,14 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from pat_monitor.cli.demo.chart import chart
+from pat_monitor.core.alarm_kinds import KINDS
 
 PROPERTY = "product"
 _WINDOW_H = 20.0
 _RECENT_H = 3.0
 _OTHER_LINES = 13  # of the view, beside the chart
 _LINES = {"truth": "bold", "frozen": "dark_orange", "corrected": "bold deep_sky_blue1"}
+_BADGES = {"alarm": "bold white on red", "warning": "black on yellow"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +110,6 @@ class View:
         yield (
             Text(f"{residual}, so this prediction is flagged", "red") if now.residual > 1 else Text(residual)
         )
-        yield Text.assemble(
-            "Alarms: ", (f" {', '.join(now.alarms)} ", "bold white on red") if now.alarms else "none"
-        )
+        badges = [Text(f" {name} ", _BADGES[KINDS[name].level]) for name in now.alarms]
+        yield Text("Alarms: ") + Text(" ").join(badges or [Text("none")])
         yield Text(f"\n{self.footer}")
