@@ -174,7 +174,9 @@ def send(
 
     stream = client.stream(stream)
     names = property_names(client, stream)
-    read = functools.partial(read_lab, table, stream=stream, properties=names, sample_point=sample_point)
+    read = functools.partial(
+        read_lab, table, stream=stream, properties=names, sample_point=sample_point, need_time_of_day=True
+    )
     values = _last_words(read(options))
     if not values:
         raise InputError(f"{table} has no values of {', '.join(names)}. Name its columns as the properties.")

@@ -23,24 +23,23 @@ def why_option(*, required: bool) -> Callable[[Callable[..., Any]], Callable[...
 def zoned_time(text: str | None, zone: str | None) -> str | None:
     """Spell a typed time with its offset. A zone is never assumed: it could pair the wrong reading."""
     from datetime import datetime
-    from zoneinfo import ZoneInfo
+
+    from pat_monitor.files.read_options import ReadOptions
+    from pat_monitor.files.times import zone_of
 
     if text is None:
         return None
     try:
-        time = datetime.fromisoformat(text.strip())
+        time = datetime.fromisoformat(text.strip() if ":" in text else "")  # a date alone is not midnight
     except ValueError:
-        raise InputError(f"{text!r} is not a time. Write it like 2026-03-04T14:30+01:00.") from None
+        raise InputError(f"{text!r} is not a date and time. Write it like 2026-03-04T14:30+01:00.") from None
     if time.tzinfo:
         return time.isoformat()
     if zone is None:
         raise InputError(
             f"{text} states no time zone. End it with Z or an offset like +01:00, or give --time-zone."
         )
-    try:
-        time = time.replace(tzinfo=ZoneInfo(zone))
-    except (KeyError, ValueError, OSError):
-        raise InputError(f"{zone!r} is not a time zone. Write it like Europe/Berlin or UTC.") from None
+    time = time.replace(tzinfo=zone_of(ReadOptions(time_zone=zone)))
     if time.utcoffset() != time.replace(fold=1).utcoffset():
         raise InputError(
             f"The clocks of {zone} change around {text}. End the time with its offset, like +01:00."

@@ -1,10 +1,10 @@
 """A span of results, thinned to what a screen can show. Every point that is kept is a real reading."""
 
 import json
+from binascii import a2b_hex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,10 +20,18 @@ SERIES = ("value", "frozen", "half_width", "q", "t2", "q_limit", "t2_limit")
 _CHARTED = ("q", "t2")
 _SILENT_PERIODS = 3
 _SEEKS_A_SLOT = 3
-_PAGE = 1024  # small, because the readings' thread waits while this one holds the interpreter
-_COLUMNS = "SELECT time_us, calibration, status, numbers"
+_PARTS = 16  # of a span, read one at a time to bound the memory
+# SQLite joins the rows without Python's lock. Fetched singly, each would contend with the readings for it.
+_JOINED = (
+    "SELECT group_concat(time_us), group_concat(calibration), group_concat(status),"
+    " group_concat(length(numbers) / 8), group_concat(hex(numbers), '')"
+)
+_TABLES = ("results", "recent")
 _SPAN = "stream = ?1 AND time_us BETWEEN ?2 AND ?3"
 _WHOSE = "CASE WHEN ?4 IS NULL THEN NOT shadow ELSE calibration = ?4 END"
+
+_Key = tuple[int, int, int, int | None]  # the parameters of `_SPAN` and `_WHOSE`
+_Joined = Sequence[str | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,24 +67,26 @@ def trend(
     The span is cut into equal `slots`. Each keeps its extremes, an outlier, an unusable reading and the
     edges of its longest silence. `load` gives a calibration by its id.
     """
-    key = readings.find(stream), *span, only and readings.find(only)
+    key = readings.find(stream), *span, readings.find(only) if only else None
     beyond = f"SELECT 1 FROM results WHERE {_SPAN} LIMIT 1 OFFSET {MOST_READ}"
     complete = not readings.results.value(beyond, *key[:3])
-    pages = _every_row(readings, key) if complete else _sampled_rows(readings, key, slots * _SEEKS_A_SLOT)
+    parts = _every_row(readings, key) if complete else _sampled_rows(readings, key, slots * _SEEKS_A_SLOT)
     places: dict[int, _Places | None] = {}
 
     def places_of(number: int) -> _Places | None:
         if number not in places:
             id = readings.results.value("SELECT name FROM names WHERE id = ?", number)
-            places[number] = _places(load(id), name) if id else _Places([], [], [np.nan] * len(_CHARTED))
+            places[number] = _places(load(id), name) if id else _NO_CALIBRATION
         return places[number]
 
     def slot(times_us: Ints) -> Ints:
         return (times_us - span[0]) // ((span[1] - span[0]) // slots + 1)
 
-    blocks = [_unpack(page, places_of) for page in chain([[]], pages)]
+    blocks = [_unpack(joined, places_of) for joined in parts]
     times_us, status, table = (np.concatenate(column) for column in zip(*blocks, strict=True))
     del blocks
+    order = np.argsort(times_us, kind="stable")
+    times_us, status, table = times_us[order], status[order], table[order]
     silences = _silences(times_us, slot(times_us))
     kept = np.arange(len(times_us))
     if len(kept) > slots * _SEEKS_A_SLOT:
@@ -94,24 +104,29 @@ def trend(
     )
 
 
-def _every_row(readings: Readings, key: Sequence[object]) -> Iterator[list[Any]]:
-    query = f"{_COLUMNS} FROM all_results WHERE {_SPAN} AND {_WHOSE} ORDER BY time_us"
-    with readings.results.faults():
-        cursor = readings.results.connection.execute(query, key)
-        while page := cursor.fetchmany(_PAGE):
-            yield page
-
-
-def _sampled_rows(readings: Readings, key: Sequence[object], count: int) -> Iterator[list[Any]]:
-    """The first reading at or after each of `count` evenly spaced times."""
+def _spread(readings: Readings, key: _Key, count: int) -> list[int]:
+    """Evenly spaced times, from the span's first settled result to its last."""
     ends = f"SELECT (SELECT min(time_us) FROM results WHERE {_SPAN}), max(time_us) FROM results WHERE {_SPAN}"
     first_us, last_us = readings.results.execute(ends, *key[:3])[0]
-    targets = [first_us + (last_us - first_us) * step // (count - 1) for step in range(count)]
-    yield readings.results.execute(
-        f"{_COLUMNS} FROM results WHERE stream = ?1 AND {_WHOSE} AND time_us IN ("
+    if first_us is None:
+        return []
+    return [first_us + (last_us - first_us) * step // (count - 1) for step in range(count)]
+
+
+def _every_row(readings: Readings, key: _Key) -> Iterator[_Joined]:
+    stream, first_us, last_us, only = key
+    query = " UNION ALL ".join(f"{_JOINED} FROM {table} WHERE {_SPAN} AND {_WHOSE}" for table in _TABLES)
+    for start_us, end_us in pairwise([first_us, *_spread(readings, key, _PARTS), last_us + 1]):
+        yield from readings.results.execute(query, stream, start_us, end_us - 1, only)
+
+
+def _sampled_rows(readings: Readings, key: _Key, count: int) -> list[_Joined]:
+    """The first reading at or after each of `count` evenly spaced times."""
+    return readings.results.execute(
+        f"{_JOINED} FROM results WHERE stream = ?1 AND {_WHOSE} AND time_us IN ("
         " SELECT (SELECT min(time_us) FROM results WHERE stream = ?1 AND time_us >= value) FROM json_each(?5)"
-        ") ORDER BY time_us",
-        *(*key, json.dumps(targets)),
+        ")",
+        *(*key, json.dumps(_spread(readings, key, count))),
     )
 
 
@@ -119,9 +134,12 @@ def _sampled_rows(readings: Readings, key: Sequence[object], count: int) -> Iter
 class _Places:
     """Where one calibration's stored numbers go among the `SERIES`."""
 
-    sources: list[int]
-    targets: list[int]
+    sources: Ints
+    targets: Ints
     limits: list[float]
+
+
+_NO_CALIBRATION = _Places(np.empty(0, np.int64), np.empty(0, np.int64), [np.nan] * len(_CHARTED))
 
 
 def _places(calibration: Calibration, name: str | None) -> _Places | None:
@@ -133,25 +151,20 @@ def _places(calibration: Calibration, name: str | None) -> _Places | None:
         start = offset(names.index(name))
         found |= {"value": start + VALUE, "frozen": start + FROZEN, "half_width": start + HALF_WIDTH}
     limits = [calibration.limits[d].alarm if d in calibration.limits else np.nan for d in _CHARTED]
-    return _Places(list(found.values()), [SERIES.index(series) for series in found], limits)
+    return _Places(np.array([*found.values()]), np.array([SERIES.index(series) for series in found]), limits)
 
 
-def _unpack(page: list[Any], places_of: Callable[[int], _Places | None]) -> tuple[Ints, Ints, Floats]:
+def _unpack(joined: _Joined, places_of: Callable[[int], _Places | None]) -> tuple[Ints, Ints, Floats]:
     """The times, statuses and `SERIES` of the rows whose calibration gives what is asked for."""
-    times_us, calibrations, status, numbers = zip(*page, strict=True) if page else ((),) * 4
-    table, wanted = np.full((len(page), len(SERIES)), np.nan), np.zeros(len(page), bool)
-    distinct = set(calibrations)
-    for number in distinct:
-        if (places := places_of(number)) is None:
-            continue
-        rows, own = np.arange(len(page)), numbers
-        if len(distinct) > 1:
-            rows = np.flatnonzero(np.array(calibrations) == number)
-            own = tuple(numbers[row] for row in rows.tolist())
-        stored = np.frombuffer(b"".join(own), "<f8").reshape(len(rows), -1)
-        table[rows[:, None], places.targets] = stored[:, places.sources]
-        table[rows, -len(_CHARTED) :], wanted[rows] = places.limits, True
-    return np.array(times_us, np.int64)[wanted], np.array(status, np.int64)[wanted], table[wanted]
+    times_us, calibrations, status, lengths = (np.fromstring(c or "", np.int64, sep=",") for c in joined[:4])
+    numbers, starts = np.frombuffer(a2b_hex(joined[4] or ""), "<f8"), np.cumsum(lengths) - lengths
+    table, wanted = np.full((len(starts), len(SERIES)), np.nan), np.zeros(len(starts), bool)
+    for number in np.unique(calibrations).tolist():
+        if places := places_of(number):
+            rows = np.flatnonzero(calibrations == number)
+            table[rows[:, None], places.targets] = numbers[starts[rows, None] + places.sources]
+            table[rows, -len(_CHARTED) :], wanted[rows] = places.limits, True
+    return times_us[wanted], status[wanted], table[wanted]
 
 
 def _highest(slots: Ints, scores: Floats) -> Ints:

@@ -10,6 +10,7 @@ from pat_monitor.config.site import Http, is_loopback
 from pat_monitor.web.keys import OPEN, STATION, WHO
 from pat_monitor.web.replies import refusal
 
+_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Real-IP")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
@@ -34,7 +35,8 @@ def _holder(request: web.Request, http: Http) -> str | None:
 def _reads_freely(request: web.Request, http: Http) -> bool:
     # Another site's page can reach loopback by pointing its own name there, but the Host header shows it.
     host = request.host if request.host.endswith("]") else request.host.rsplit(":", 1)[0]
-    return http.read_without_token or (http.on_loopback and is_loopback(host.strip("[]")))
+    local = is_loopback(host.strip("[]")) and not any(name in request.headers for name in _PROXY_HEADERS)
+    return http.read_without_token or (http.on_loopback and local)
 
 
 @web.middleware

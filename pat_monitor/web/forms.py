@@ -8,6 +8,7 @@ from aiohttp import web
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from pat_monitor.chemometrics.records import checking
+from pat_monitor.files.numerals import is_ambiguous
 from pat_monitor.files.times import parse_time
 
 MOST_LAB_VALUES = 50  # in one request, which is learned from while the readings wait
@@ -35,7 +36,7 @@ def typed_number(typed: object) -> object:
     if not isinstance(typed, str):
         return typed
     text = typed.strip().replace("\N{MINUS SIGN}", "-")
-    if re.fullmatch(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}", text):
+    if "," in text and is_ambiguous(text):
         raise ValueError(
             f"{text} can be read two ways; write {text.replace(',', '.')} or {text.replace(',', '')}"
         )

@@ -43,7 +43,7 @@ def application(station: Station, vitals: Vitals) -> web.Application:
 async def listening(station: Station, vitals: Vitals) -> AsyncIterator[str]:
     """Serve for the length of the block, which gets the address."""
     http = station.setup.site.http
-    tls = _tls(http)
+    tls = tls_context(http)
     runner = web.AppRunner(
         application(station, vitals), access_log=None, shutdown_timeout=1, keepalive_timeout=330
     )
@@ -60,7 +60,7 @@ async def listening(station: Station, vitals: Vitals) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
-def _tls(http: Http) -> ssl.SSLContext | None:
+def tls_context(http: Http) -> ssl.SSLContext | None:
     if http.tls_certificate is None:
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

@@ -95,6 +95,12 @@ def test_on_loopback_another_sites_name_reads_nothing(serve, host, status):
     assert [site.ask("GET", path, Host=host)[0] for path in ("/api/v1/status", "/metrics")] == [status] * 2
 
 
+def test_reading_through_a_proxy_needs_a_token(serve):
+    site, proxied = serve(), {"X-Forwarded-For": "192.0.2.1"}
+    assert site.ask("GET", "/api/v1/status", **proxied)[0] == 401
+    assert site.ask("GET", "/api/v1/status", token=TOKENS["ada"], **proxied)[0] == 200
+
+
 def test_a_body_past_the_limit_is_refused(serve):
     site = serve(AUTOMATIC)
     body = json.dumps({"stream": "reactor", "why": "cleaned"})
@@ -172,7 +178,7 @@ def test_ready_means_fresh_numbers_and_healthy_means_progress(serve):
     site.rig.read()
     assert answers() == [200, 503]
     site.rig.store.readings.spectra.execute("PRAGMA query_only = 0")
-    site.rig.read()
+    site.rig.read(3)
     assert answers() == [200, 200]
     site.rig.wait(3600)
     assert answers() == [200, 503]

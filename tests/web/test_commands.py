@@ -74,6 +74,7 @@ def test_a_lab_value_is_added_corrected_and_withdrawn(serve):
     site = serve(AUTOMATIC)
     site.rig.read(60)
     assert "no time zone" in run(site, "lab add", "--sampled '2026-01-01 01:20' --value 10,4", code=1)
+    assert "date and time" in run(site, "lab add", "--sampled 2026-01-01 --time-zone UTC --value 10", code=1)
     twice = "--sampled '2025-10-26 02:30' --time-zone Europe/Berlin --value 10"
     assert "clocks" in run(site, "lab add", twice, code=1)
     said = run(site, "lab add", "--sampled '2026-01-01 01:20' --time-zone Europe/Berlin --value 10,4")

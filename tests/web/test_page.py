@@ -86,6 +86,9 @@ def test_an_operator_sees_an_alarm_finds_its_cause_and_corrects_the_drift(serve,
     expect(dialog).to_contain_text("can be read two ways")
     expect(dialog).to_contain_text("2026-01-01 01:00:00 UTC")
     answer(page, "Save", Value="10,3")
+    expect(page.get_by_role("status")).to_contain_text(
+        "10.3 %, sampled 2026-01-01 02:00:00 (Europe/Berlin). Used"
+    )
     expect(panel(page, "Lab").get_by_role("row").nth(1)).to_contain_text(
         re.compile(r"02:00:00\s*10\.3.*Used")
     )
@@ -238,6 +241,21 @@ def test_a_stream_of_tags_with_no_property_blames_a_tag(serve, page, tmp_path):
     expect(page.locator(".tile")).to_contain_text("Outlier")
     expect(panel(page, "Reading").locator(".abnormal .cause").first).to_contain_text("pressure")
     expect(panel(page, "Trend")).not_to_contain_text("No readings")
+
+
+def test_on_a_large_site_the_abnormal_stream_comes_first(serve, page):
+    stream = '[streams.s{}]\nserver = "plant"\nspectrum = "ns=2;i=1"\ncalibrations = ["assay.patcal"]\n'
+    site = serve("".join(map(stream.format, range(120))))
+    names = [name for name in site.rig.station.streams if name != "s117"]
+    site.rig.deliver(readings=[site.rig.reading()._replace(stream=name) for name in names])
+    page.goto(site.url)
+    links = panel(page, "Streams").get_by_role("link")
+    expect(links).to_have_count(100)
+    expect(links.first).to_have_text("s117")
+    press(page, "Show all 121")
+    expect(links).to_have_count(121)
+    page.get_by_label("Find a stream").fill("REACT")
+    expect(links).to_have_text(["reactor"])
 
 
 def test_nothing_spills_sideways_on_a_tablet(serve, page):

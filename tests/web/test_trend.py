@@ -69,6 +69,19 @@ def test_a_short_span_is_given_whole_and_an_empty_one_is_empty(site):
     assert site.get("trend", to=time_text(START_US))["time_us"] == []
 
 
+def test_results_that_are_not_yet_settled_and_those_of_no_calibration_are_in_the_trend(serve, monkeypatch):
+    site = serve('batch = { node = "ns=2;i=1", calibrations.B = ["other.patcal"] }')
+    site.rig.read(2, batch="A")
+    monkeypatch.setattr("pat_monitor.history.readings._FEW_STREAMS", 0)
+    site.rig.read(batch=None)
+    site.rig.read(batch="B")
+    assert site.rig.store.readings.results.value("SELECT count(*) FROM recent") == 2
+    trend = site.get("trend", property="assay")
+    assert trend["time_us"] == [minute(n) for n in (1, 2, 3, 4)]
+    assert trend["value"] == pytest.approx([10, 10, None, 10], abs=0.1)
+    assert site.get("reading", time=time_text(minute(3)))["status"] == "no_calibration"
+
+
 def test_a_trend_follows_what_was_published_across_calibrations(serve):
     site = serve('shadow_calibrations = ["other.patcal"]')
     site.rig.edit('["assay.patcal"]', '["assay.patcal", "water.patcal"]')

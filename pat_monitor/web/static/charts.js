@@ -56,7 +56,7 @@ export class Chart {
     const options = {
       width: 300,
       height,
-      padding: [8, 14, labelled ? 0 : 6, 0],
+      padding: [8, 20, labelled ? 0 : 6, 0],
       legend: { show: false },
       tzDate: zone && ((seconds) => uPlot.tzDate(new Date(seconds * 1000), zone)),
       scales: { x: { time: Boolean(zone), range: () => this.#ranges.x }, y: { range: () => this.#ranges.y } },

@@ -21,12 +21,12 @@ export const reason = (required) => field(required ? "Reason" : "Reason (optiona
 export const choice = (label, name, options) =>
   h("label", label, h("select", { name }, options.map(([value, text]) => h("option", { value }, text))));
 
-/** It names its zone, and shows the time in UTC as it is typed. */
+/** It names its zone. The browser chooses the order of day and month, so the time is echoed too. */
 export function timeField(label, name, required) {
   const echo = h("span.soft");
   const oninput = ({ target }) => {
     try {
-      echo.textContent = zone === "UTC" ? "" : `${enteredTime(target.value).slice(0, 19).replace("T", " ")} UTC`;
+      echo.textContent = `${enteredTime(target.value).slice(0, 19).replace("T", " ")} UTC`;
     } catch (error) {
       echo.textContent = target.value && error.message;
     }

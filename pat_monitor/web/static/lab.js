@@ -27,8 +27,12 @@ export function labPanel(subject) {
 
   // A text field: in a number field, some browsers drop a decimal comma without a word.
   const valueField = () => field(`Value${unit && `, in ${unit}`}`, "value", { required: true, inputmode: "decimal" });
-  const stored = ({ values: [entry] }) =>
-    entry ? `Stored ${property} = ${entry.value} ${unit}, sampled ${timeText(entry.sampled)} (${zone})` : "That value was on record already.";
+
+  async function stored({ values: [entry] }) {
+    if (!entry) return "That value was on record already.";
+    const { values } = await get("lab", { ...subject, from: entry.sampled, to: entry.sampled }).catch(() => ({ values: [] }));
+    return `Stored ${property} = ${entry.value} ${unit}, sampled ${timeText(entry.sampled)} (${zone}). ${values.map(outcomeOf)}`;
+  }
 
   const add = () =>
     ask({

@@ -1,10 +1,11 @@
 // Every stream on one page, those that need a person first.
 
 import { alarmPanel, streamLink } from "./alarms.js";
-import { badge, fill, h, table } from "./dom.js";
+import { badge, button, fill, h, table } from "./dom.js";
 import { count, interval, measured, words } from "./format.js";
 import { timeText } from "./times.js";
 
+const FIRST_SHOWN = 100; // a browser takes long to lay out hundreds of rows each second
 const HEADER = ["Stream", "Analyzer", "Property", ["Value", "number"], "", ["95% interval", "extra"], ["Last reading", "extra"], "Alarms"];
 
 export const healthBadge = ({ health }) => h(`span.live.badge.${health}`, words(health));
@@ -32,6 +33,12 @@ export function overview() {
   const list = h("div");
   const filter = h("input", { type: "search", placeholder: "Find a stream", "aria-label": "Find a stream", oninput: show });
   let status = { streams: [], alarms: [] };
+  let most = FIRST_SHOWN;
+
+  function showAll() {
+    most = Infinity;
+    show();
+  }
 
   function show() {
     const active = new Map(status.streams.map(({ name }) => [name, []]));
@@ -42,7 +49,8 @@ export function overview() {
       .sort((a, b) => abnormal(b) - abnormal(a));
     const total = status.streams.length;
     fill(title, count(total, "stream"), h("span.soft.live", `, ${total - status.streams.filter(abnormal).length} normal`));
-    fill(list, table(HEADER, streams.map((stream) => rows(stream, active.get(stream.name)))));
+    const shown = streams.slice(0, most).map((stream) => rows(stream, active.get(stream.name)));
+    fill(list, table(HEADER, shown), streams.length > most && button(`Show all ${streams.length}`, showAll));
   }
 
   return {

@@ -147,7 +147,7 @@ export function trendPanel(subject, onPick) {
     const x = [trend.from_us / 1e6, trend.to_us / 1e6];
     const series = ["high", "low", "frozen", "value"].map(column);
     const [low, high] = extent([...series.flat(), ...labs.filter(({ held }) => !held).map(({ value }) => value)]);
-    const near = Object.values(limits).filter((limit) => Math.max(low - limit, limit - high) < high - low);
+    const near = Object.values(limits).filter((limit) => Math.max(low - limit, limit - high) < 0.7 * (high - low));
     charts.value.show([column("x"), ...series], x, near.length ? extent([low, high, ...near]) : [low, high]);
     for (const name of ["q", "t2"]) {
       const own = [column(`${name}_limit`), column(name)];
