@@ -1,11 +1,10 @@
 """Which wavelengths or tags made a reading stand out."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.model import Kernel
 
@@ -40,50 +39,80 @@ class Explanation:
 
 def explain(calibration: Calibration, kernel: Kernel, variables: Floats) -> Explanation:
     """Split one reading's Q and T2 among its `variables`."""
-    inputs, terms = kernel.terms(variables[None])
-    projected = kernel.project(terms)
-    parts: dict[str, Floats] = {}
-    if kernel.loadings is not None:
-        parts["q"] = kernel.residuals(inputs, projected)[0] ** 2
-    if kernel.components:
-        of_terms = terms[0] * (projected[0, : kernel.components] @ kernel.projection[: kernel.components])
-        parts["t2"] = of_terms[: len(variables)].copy()
-        for factors, amount in zip(kernel.products, of_terms[len(variables) :], strict=True):
-            np.add.at(parts["t2"], list(factors), amount / len(factors))
-    causes = {name: _causes(calibration, part) for name, part in parts.items()}
-    nearness = {
-        name: parts[name].sum() / limit.alarm for name, limit in calibration.limits.items() if name in parts
-    }
-    worst = max(nearness, key=lambda name: nearness[name], default=next(iter(parts), ""))
+    parts = _contributions(kernel, variables[None])
+    causes = {name: _causes(calibration, part)[0] for name, part in parts.items()}
     return Explanation(
         axis=calibration.grid.axis,
         tags=calibration.tags,
-        q=parts.get("q"),
-        t2=parts.get("t2"),
+        q=parts["q"][0] if "q" in parts else None,
+        t2=parts["t2"][0] if "t2" in parts else None,
         q_causes=causes.get("q", ()),
         t2_causes=causes.get("t2", ()),
-        causes=causes.get(worst, ()),
+        causes=list(causes.values())[_worst(calibration, parts)[0]] if parts else (),
     )
 
 
-def _causes(calibration: Calibration, contributions: Floats) -> tuple[Cause, ...]:
-    amounts = np.maximum(contributions, 0)
-    if not 0 < amounts.sum() < np.inf:
-        return ()
-    shares, grid = amounts / amounts.sum(), calibration.grid
-    tags = zip(calibration.tags, shares[len(grid) :].tolist(), strict=True)
-    found = [Cause(name=tag, share=share, band=None) for tag, share in tags]
-    for piece in grid.pieces(0) if len(grid) else ():
-        axis, own = grid.axis[piece], shares[piece]
-        # A band is a run of points above the average. Short dips, as a derivative has, don't end it.
-        high = np.flatnonzero(own >= shares[: len(grid)].mean())
-        starts = np.flatnonzero(np.diff(high) > 1 + len(grid) // 100) + 1
-        if len(grid) < 20:
-            starts = np.arange(1, len(high))
-        for first, after in pairwise([0, *starts, len(high)] if len(high) else []):
-            a, b = high[first], high[after - 1]
-            low, top = sorted((float(axis[a]), float(axis[b])))
-            name = f"{low:g}" if a == b else f"{low:g}-{top:g}"
-            found.append(Cause(name=name, share=float(own[a : b + 1].sum()), band=(low, top)))
-    found.sort(key=lambda cause: -cause.share)
-    return (*found[:1], *(cause for cause in found[1:_MOST_CAUSES] if cause.share >= _LEAST_SHARE))
+def main_causes(calibration: Calibration, kernel: Kernel, variables: Floats) -> list[tuple[Cause, ...]]:
+    """Return `Explanation.causes` for each of a block of readings."""
+    if not (parts := _contributions(kernel, variables)):
+        return [()] * len(variables)
+    return _causes(calibration, np.choose(_worst(calibration, parts)[:, None], list(parts.values())))
+
+
+def _contributions(kernel: Kernel, variables: Floats) -> dict[str, Floats]:
+    inputs, terms = kernel.terms(variables)
+    projected, count = kernel.project(terms), variables.shape[1]
+    parts: dict[str, Floats] = {}
+    if kernel.loadings is not None:
+        parts["q"] = kernel.residuals(inputs, projected) ** 2
+    if kernel.components:
+        of_terms = terms * (projected[:, : kernel.components] @ kernel.projection[: kernel.components])
+        parts["t2"] = of_terms[:, :count]
+        for factors, amounts in zip(kernel.products, of_terms[:, count:].T, strict=True):
+            for factor in factors:
+                parts["t2"][:, factor] += amounts / len(factors)
+    return parts
+
+
+def _worst(calibration: Calibration, parts: dict[str, Floats]) -> Ints:
+    """Return, for each reading, which of the parts is furthest towards its alarm limit."""
+    alarms = [calibration.limits[name].alarm if name in calibration.limits else np.inf for name in parts]
+    nearness = np.column_stack([part.sum(axis=1) for part in parts.values()]) / alarms
+    worst: Ints = nearness.argmax(axis=1)
+    return worst
+
+
+def _causes(calibration: Calibration, contributions: Floats) -> list[tuple[Cause, ...]]:
+    amounts, grid = np.maximum(contributions, 0), calibration.grid
+    totals, points = amounts.sum(axis=1), len(grid)
+    usable = (totals > 0) & (totals < np.inf)
+    amounts[~usable] = 0
+    # A band is a run of points above the average. Short dips, as a derivative has, don't end it.
+    high = np.ones(amounts.shape, bool)
+    if points:
+        high[:, :points] = amounts[:, :points] >= amounts[:, :points].mean(axis=1, keepdims=True)
+    rows, places = np.nonzero(high & usable[:, None])
+    piece = np.r_[
+        np.searchsorted(grid.cuts, np.arange(points), "right"), -1 - np.arange(len(calibration.tags))
+    ]
+    reach = 1 + points // 100 if points >= 20 else 0
+    starts = np.ones(len(rows), bool)
+    starts[1:] = (np.diff(rows) != 0) | (np.diff(places) > reach) | (np.diff(piece[places]) != 0)
+    rows, firsts, lasts = rows[starts], places[starts], places[np.roll(starts, -1)]
+    sums = amounts.cumsum(axis=1)
+    shares = (sums[rows, lasts] - sums[rows, firsts] + amounts[rows, firsts]) / totals[rows]
+    order = np.lexsort((-shares, rows))
+    rank = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    kept = order[(rank == 0) | ((rank < _MOST_CAUSES) & (shares[order] >= _LEAST_SHARE))]
+    causes: list[tuple[Cause, ...]] = [()] * len(amounts)
+    for row, a, b, share in zip(
+        *(part[kept].tolist() for part in (rows, firsts, lasts, shares)), strict=True
+    ):
+        if a < points:
+            low, top = sorted((float(grid.axis[a]), float(grid.axis[b])))
+            causes[row] += (
+                Cause(name=f"{low:g}" if a == b else f"{low:g}-{top:g}", share=share, band=(low, top)),
+            )
+        else:
+            causes[row] += (Cause(name=calibration.tags[a - points], share=share, band=None),)
+    return causes

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
-from pat_monitor.chemometrics.explanation import Explanation, explain
+from pat_monitor.chemometrics.explanation import Cause, Explanation, explain, main_causes
 from pat_monitor.chemometrics.matching import match_axis, match_tags
 from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, NEIGHBOUR, PREDICTIONS, T2, Kernel, Q
 from pat_monitor.chemometrics.records import fingerprint
@@ -176,12 +176,19 @@ class Scorer:
     @np.errstate(all="ignore")
     def explain(self, spectrum: NDArray[Any] | None, tags: Floats | None = None) -> Explanation:
         """Say which wavelengths and tags make up one reading's Q and T2."""
-        raw, values = self.select(
-            *(None if part is None else np.atleast_2d(part) for part in (spectrum, tags))
-        )
+        block = (None if part is None else np.atleast_2d(part) for part in (spectrum, tags))
+        return explain(self.calibration, self.kernel, self._completed(*block)[0])
+
+    @np.errstate(all="ignore")
+    def causes(self, spectra: NDArray[Any] | None, tags: Floats | None = None) -> list[tuple[Cause, ...]]:
+        """Return `explain(...).causes` for each of a block of readings."""
+        return main_causes(self.calibration, self.kernel, self._completed(spectra, tags))
+
+    def _completed(self, spectra: NDArray[Any] | None, tags: Floats | None) -> Floats:
+        raw, values = self.select(spectra, tags)
         if values is not None:
             self._estimate_missing(values)
-        return explain(self.calibration, self.kernel, self.variables(raw, values)[0])
+        return self.variables(raw, values)
 
     def select(
         self, spectra: NDArray[Any] | None, tags: Floats | None

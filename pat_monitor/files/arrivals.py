@@ -14,6 +14,7 @@ from pat_monitor.files.tables import is_data_name
 
 STILL_S = 2.0  # a file is read once it has not changed for this long
 _LIST_EVERY_S = 60.0  # on some shares, a folder's own time doesn't move when a file is added
+_RESTLESS_S = 120.0
 _RECENT = 100  # the files that changed last are looked at in every poll
 _SWEEP = 500  # and so many of the others, in turn
 
@@ -31,7 +32,8 @@ class Arrivals:
         self._matches = re.compile(translate(pattern), re.IGNORECASE).match
         self._done = dict(done)
         self._listed: set[str] = set()
-        self._waiting: dict[str, tuple[Stamp, float]] = {}  # with when each was first seen like that
+        self._waiting: dict[str, tuple[Stamp, float]] = {}  # and since when it is so
+        self._changing_s: dict[str, float] = {}  # since when each has kept changing
         self._recent = deque(sorted(done, key=lambda name: done[name].mtime_ns)[-_RECENT:], _RECENT)
         self._sweep: list[str] = []
         self._folder_stamp: tuple[int, int] | None = None
@@ -83,11 +85,13 @@ class Arrivals:
         elif name in self._waiting and self._waiting[name][0] == stamp:
             return True
         else:
+            if name in self._waiting:
+                self._changing_s.setdefault(name, now_s)
             self._waiting[name] = stamp, now_s
         return False
 
     def settled(self, now_s: float, fresh_ns: int) -> Iterator[tuple[str, Stamp, float]]:
-        """Yield files with how long each has been still: oldest first, but those from `fresh_ns` on before any."""
+        """Yield files with how long each has been still. Those from `fresh_ns` on go before the backlog."""
         waiting = sorted((s.mtime_ns < fresh_ns, s.mtime_ns, name) for name, (s, _) in self._waiting.items())
         for _, _, name in waiting:
             stamp, since_s = self._waiting[name]
@@ -99,12 +103,18 @@ class Arrivals:
         if not self._check(name, now_s):
             return False
         self._done[name] = self._waiting.pop(name)[0]
+        self._changing_s.pop(name, None)
         self._recent.append(name)
         return True
 
     def retry(self, name: str, now_s: float) -> None:
         self._done[name] = Stamp(-1, -1)
         self._check(name, now_s)
+
+    def restless(self, now_s: float) -> list[str]:
+        """Return the files that have long kept changing too fast to be read."""
+        self._changing_s = {name: s for name, s in self._changing_s.items() if name in self._waiting}
+        return [name for name, since_s in self._changing_s.items() if now_s - since_s > _RESTLESS_S]
 
     def is_listed(self, name: str) -> bool:
         return name in self._listed

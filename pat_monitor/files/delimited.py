@@ -45,9 +45,11 @@ def _lines(file: IO[str], source: str) -> Iterator[str]:
         for number, line in enumerate(iter(lambda: file.readline(limits.LINE_CHARACTERS + 1), ""), 1):
             limits.require_within(source, len(line), limits.LINE_CHARACTERS, "characters in a line")
             if "\0" in line:
-                if "\0" in re.sub(r"\0+(?=[\t;|,\"]|\n)", "", line):  # fixed-width exports pad with them
+                if "\0" in re.sub(
+                    r"(?<!\0)\0++(?=[\t;|,\"]|\n)", "", line
+                ):  # fixed-width exports pad with them
                     raise InputError(
-                        f"{source}, line {number}: it holds zero bytes, so the file is damaged or is no table. "
+                        f"{source}, line {number}: it holds zero bytes, so it is damaged or is no table. "
                         "Give CSV, Excel, JCAMP-DX, SPC or OPUS; if it is UTF-16, say so with --encoding."
                     )
                 line = line.replace("\0", "")
@@ -110,7 +112,7 @@ def _value_characters(cells: Iterable[str]) -> int:
 
 
 def _numerals(rows: list[list[str]], separator: str) -> Numerals:
-    """Take the file's decimal mark from its first cells. A few strays, such as a version number, don't count."""
+    """Take the file's decimal mark from its first cells. A stray version number doesn't count."""
     columns = zip(
         *(row[:20] + row[20:][-20:] for row in rows[-60:] if len(row) == len(rows[-1])), strict=True
     )

@@ -50,7 +50,10 @@ class _Watched(ABC):
     def __init__(self, stream: str, settings: Folder, seen: Mapping[str, Any]) -> None:
         self._stream, self._path = stream, settings.path
         self._options = ReadOptions(
-            time_zone=settings.time_zone, date_order=settings.date_order, decimal=settings.decimal
+            **{
+                name: getattr(settings, name)
+                for name in ("time_zone", "date_order", "decimal", "encoding", "sheet")
+            }
         )
         self._marks: dict[str, Mark] = dict(seen)
         self._arrivals = Arrivals(
@@ -66,6 +69,9 @@ class _Watched(ABC):
 
     def _accept(self, found: Delivery, stamp: Stamp, into: Delivery) -> None:
         into.lab_values += found.lab_values
+
+    def _looks_unfinished(self, found: Delivery) -> bool:
+        return False
 
     def poll(self) -> FolderNews:
         """Read the files that are new or changed, and complete. It may block, so call it from a thread."""
@@ -84,6 +90,10 @@ class _Watched(ABC):
             self._read_settled(news, now_s)
             self._faults = {n: fault for n, fault in self._faults.items() if self._arrivals.is_listed(n)}
             problem = next((text for text, _ in self._faults.values()), None)
+            for name in self._arrivals.restless(now_s)[:1]:
+                problem = (
+                    f"{self._path / name} never stays unchanged for long enough to be read. Write new files."
+                )
         if problem != self._told:
             self._told = problem
             news.delivery.troubles.append(Trouble(kind=self._KIND, subject=self._stream, problem=problem))
@@ -118,7 +128,7 @@ class _Watched(ABC):
                 if isinstance(error.__cause__, OSError):
                     self._retry_s[name] = now_s + _RETRY_S
             return
-        if self._arrivals.finish(name, now_s):
+        if (waited or not self._looks_unfinished(found)) and self._arrivals.finish(name, now_s):
             self._faults.pop(name, None)
             self._marks[name] = news.marks[name] = [*stamp, *mark]
             self._accept(found, stamp, news.delivery)
@@ -164,7 +174,7 @@ class LabExports(_Watched):
 
 
 class SpectraFolder(_Watched):
-    """A file is one spectrum, or a table with times that may grow. Its mark holds its last time and a checksum."""
+    """A file is one spectrum, or a table with times that may grow. Its mark has its last time and a CRC."""
 
     _KIND = "node"
 
@@ -210,8 +220,14 @@ class SpectraFolder(_Watched):
         ]
         return Delivery(readings=readings), [max(times_us), checksum]
 
+    def _looks_unfinished(self, found: Delivery) -> bool:
+        """A paused writer leaves too few points or, if it set the file's size first, zeros."""
+        if not found.readings or (spectrum := found.readings[-1].spectrum) is None:
+            return False
+        return (self._axis is not None and len(spectrum) < len(self._axis)) or not spectrum[-4:].any()
+
     def _options_at(self, saved_us: int) -> ReadOptions:
-        """In the hour that repeats when the clocks go back, the file's own time tells which pass it is from."""
+        """In the hour that repeats when the clocks go back, the file's own time tells the two apart."""
         saved = datetime.fromtimestamp(saved_us / 1e6, zone_of(self._options))
         if saved.utcoffset() == saved.replace(fold=1 - saved.fold).utcoffset():
             return self._options

@@ -18,6 +18,7 @@ _SUMMARY = re.compile(
     r"|sd|std\.? ?(dev)?\.?):?",
     re.IGNORECASE,
 )
+_ANNOTATED = re.compile(r"[a-z.~]+ -?\d+[.,]\d+")  # about 12.5
 _WORDS = re.compile(r"[a-z]{2} [a-z]{2}")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[/%°].*|[mµk]?[gLmMWVA]|pp[mb]|nm|cm-1|bar\w?|[kM]?Pa.*|[KChs]|rpm|cP|min|a\.?u\.?|AU"
@@ -50,10 +51,10 @@ def find_header(sheet: Sheet) -> Header:
     valued = _valued_columns(rows)
     at = _header_row(rows, valued)
     line, cells = head[at]
-    cells = [" ".join(cell.split()) for cell in cells]
+    cells = [names.tidy_name(" ".join(cell.split())) for cell in cells]
     cells[0] = cells[0].removeprefix("# ")  # as numpy writes a header
     below, units, last_line = rows[at + 1 :], [], line
-    if len(below) > 1 and _is_units(below[0], valued):
+    if len(below) > 1 and len(cells) > 1 and _is_units(below[0], below[1], valued):
         units, below, last_line = [cell.strip("()[]") for cell in below[0]], below[1:], head[at + 1][0]
     if _lacks_first_name(cells, below):
         cells = ["", *cells]
@@ -84,13 +85,13 @@ def _header_row(rows: list[list[str]], valued: list[int]) -> int:
         and len(picked(row)) >= 0.9 * len(valued) - (fullest > 2 or not row[0])
     ]
     wide = [n for n in wide if not _is_remark(rows[n])] or wide or [0]
-    worded, data = [], 0
+    worded, data = list[int](), 0
     for n in wide:
-        values = [is_value(cell) for cell in picked(rows[n])]
+        values = [is_value(cell) or bool(_ANNOTATED.fullmatch(cell)) for cell in picked(rows[n])]
         data = data + 1 if values and all(values) else 0
         if data == 2 or (not valued and worded):
             break
-        if not any(values) and not (worded and _is_units(rows[n], valued)):
+        if not any(values) and not (worded and _is_units(rows[n], [], valued)):
             worded.append(n)
         elif worded and fullest > 2:
             break
@@ -108,10 +109,15 @@ def _is_remark(row: list[str]) -> bool:
     return row[0].endswith(":") or bool(re.match(r"#.*[:=]", row[0]))
 
 
-def _is_units(row: list[str], valued: list[int]) -> bool:
+def _is_units(row: list[str], data: list[str], valued: list[int]) -> bool:
     cells = [row[c] for c in valued if c < len(row) and row[c].strip("-")]
+    if not cells:  # dashes, as a rule under the header or for "no unit"
+        return not any(cell.strip("-") for cell in row)
     units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
-    return not any(map(is_value, cells)) and 2 * units >= max(len(cells), 1)
+    # A row of words such as Shutdown is data, but then it has the id or the time that the next row has.
+    labelled = [own for own, cell in zip(row, data, strict=False) if cell and not is_number(cell)]
+    nameless = bool(labelled) and not any(labelled)
+    return not any(map(is_value, cells)) and (nameless or 2 * units >= len(cells))
 
 
 def _lacks_first_name(cells: list[str], below: list[list[str]]) -> bool:
@@ -150,6 +156,22 @@ def data_rows(sheet: Sheet, header: Header, *, with_totals: bool = False) -> Ite
         closing, any_yet = [], True
     for line, _ in closing:
         log.warning("%s, %s %d: left out, as a total or a closing note.", sheet.source, sheet.place, line)
+
+
+def even_rows(sheet: Sheet, header: Header, *, with_totals: bool = False) -> list[list[str]]:
+    """Return all rows of data as trimmed cells, for a table that has to be turned."""
+    width, named = len(header.cells), _span(header.cells)
+    rows: list[list[str]] = []
+    for line, row in data_rows(sheet, header, with_totals=with_totals):
+        cells = split_cells(row, sheet.separator)
+        if any(cells[width:]) or len(cells) < named:
+            raise InputError(
+                f"{sheet.source}, {sheet.place} {line} has {len(cells)} cells, but the first row has "
+                f"{width}. Correct it, or export the file again."
+            )
+        rows.append((cells + [""] * width)[:width])
+        limits.require_within(sheet.source, width * len(rows), limits.SHEET_CELLS, "cells to turn")
+    return rows
 
 
 def is_whole(row: str | list[str]) -> bool:

@@ -47,7 +47,7 @@ def on_axis_of(first: Table, table: Table) -> Table:
     """Return a file's spectra in the order of another's axis, which must be the same but for rounding."""
     assert first.axis is not None and table.axis is not None and table.spectra is not None
     if np.array_equal(first.axis, table.axis):
-        return table
+        return replace(table, axis=first.axis)
     try:
         found = match_axis(table.axis, first.axis, first.axis)
     except InputError:

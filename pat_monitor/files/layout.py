@@ -52,8 +52,11 @@ def find_layout(sheet: Sheet, header: Header, options: ReadOptions) -> Layout:
     if options.time_column:
         chosen = stated(options.time_column)
         time_names = time_columns(first, (names.plain_name(chosen),)) or (chosen,)
-    else:
+    elif header.below:
         time_names = time_columns(first, names.TIMES, or_any=True)
+    else:
+        time_names = tuple(names.with_role(named, names.TIMES)[:1])
+    id_name: str | None
     if options.id_column:
         id_name = stated(options.id_column)
     else:

@@ -133,6 +133,6 @@ def find_points(names: Sequence[str], numerals: Numerals) -> tuple[list[int], Fl
     return [], None
 
 
-def tidy_id(cell: str) -> str:
+def tidy_name(cell: str) -> str:
     """macOS stores an accent apart from its letter, and Windows with it."""
     return unicodedata.normalize("NFC", cell.strip())

@@ -12,13 +12,13 @@ import orjson
 
 from pat_monitor.chemometrics.arrays import Floats
 
-_PLAIN = re.compile(r"[+-]?(?:\d+(?:([.,])\d*)?|([.,])\d+)(?:[eE][+-]?\d+)?")
+_PLAIN = re.compile(r"[+-]?(?:\d*([.,])\d+|\d+(\.)?)(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234: a thousand, or one and a bit?
 _NEGATIVE = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
 _ABSENT = re.compile(
-    r"[<>\u2264\u2265].*|#[A-Z/]+0?[!?]?|-?1\.#(INF|IND|QNAN)\d*|[-\u2013\u2014.?*]+|n[./ ]*[adn]\.?|nan|null|none"
-    r"|[+-]?inf(inity)?|b?lo[dq]|bdl|missing|pending|bad( input)?|no data|not detected",
+    r"[<>\u2264\u2265].*|#[A-Z/]+0?[!?]?|-?1\.#(INF|IND|QNAN)\d*|[-\u2013\u2014.?*]+|n[./ ]*[adn]\.?"
+    r"|nan|null|none|[+-]?inf(inity)?|b?lo[dq]|bdl|missing|pending|bad( input)?|no data|not detected",
     re.IGNORECASE,
 )
 _OTHER = {".": ",", ",": "."}
@@ -113,8 +113,8 @@ class Numerals:
             except ValueError:
                 pass
         tidy = [_tidy(cell) for cell in cells]
-        marks = {self.mark} if self.stated else proven_marks(tidy) or {self.mark}
-        mark = marks.pop() if len(marks) == 1 else None
+        marks = set() if self.stated else proven_marks(tidy)
+        mark = self.mark if not marks else marks.pop() if len(marks) == 1 else None
         return np.array([self._one(index, cell, mark, lenient) for index, cell in enumerate(tidy)])
 
     def _one(self, index: int, cell: str, mark: str | None, lenient: bool) -> float:

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.calibration import Calibration
-from pat_monitor.chemometrics.scorer import Scorer
 from pat_monitor.chemometrics.status import OUTLIER, Status
 from pat_monitor.files.binding import bind_table, tag_values
 from pat_monitor.files.csv_output import Columns, PropertyColumns, result_columns
@@ -25,7 +23,7 @@ def predicted_columns(
     scorer, axis, told = None, None, False
     limits = {name: limit.alarm for name, limit in calibration.limits.items()}
     for table in blocks:
-        if scorer is None or not np.array_equal(axis, table.axis):
+        if scorer is None or axis is not table.axis:
             scorer, axis = bind_table(calibration, table, resample=resample)[0], table.axis
         if table.ids is None and table.times_us is None and not told:
             for row in np.flatnonzero(np.diff(table.lines) > 1)[:1]:
@@ -34,8 +32,10 @@ def predicted_columns(
         tags = tag_values(calibration, table)
         scores = scorer.score(table.spectra, tags)
         causes = [""] * len(table)
-        for row in np.flatnonzero(scores.status & _BLAMED):
-            causes[row] = _causes(scorer, table, tags, row)
+        if len(rows := np.flatnonzero(scores.status & _BLAMED)):
+            found = scorer.causes(*(None if part is None else part[rows] for part in (table.spectra, tags)))
+            for row, own in zip(rows, found, strict=True):
+                causes[row] = " ".join(map(str, own))
         columns = zip(calibration.properties, scores.predictions.T, scores.half_widths.T, strict=True)
         yield result_columns(
             times_us=table.times_us,
@@ -52,8 +52,3 @@ def predicted_columns(
             status=scores.status,
             extra={"causes": causes},
         )
-
-
-def _causes(scorer: Scorer, table: Table, tags: Floats | None, row: int) -> str:
-    explanation = scorer.explain(*(None if part is None else part[row] for part in (table.spectra, tags)))
-    return " ".join(map(str, explanation.causes))

@@ -3,19 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from pathlib import PurePath
 
 import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.errors import InputError
-from pat_monitor.files import limits, names
-from pat_monitor.files.header import Header, data_rows, find_header, is_whole
+from pat_monitor.files import names
+from pat_monitor.files.header import Header, data_rows, even_rows, find_header, is_whole
 from pat_monitor.files.layout import Layout, find_axis, find_layout, is_ordered
 from pat_monitor.files.numerals import UnclearNumber, is_number
 from pat_monitor.files.read_options import ReadOptions
-from pat_monitor.files.sheet import Row, Sheet, split_cells
+from pat_monitor.files.sheet import Row, Sheet
 from pat_monitor.files.table import JOINER, Table
 from pat_monitor.files.times import is_time
 
@@ -91,7 +90,7 @@ class _Block:
         return True
 
     def _evened(self, line: int, row: str | list[str], cells: list[str]) -> list[str]:
-        """Empty cells at the end of a row may be added or left out, unless that could hide a damaged spectrum."""
+        """Empty cells may be added or left out at the end of a row, unless that could hide damage."""
         cut = len(cells) < self._needed and (self._layout.points or not is_whole(row) or len(cells) == 1)
         if cut or any(map(str.strip, cells[self._width :])):
             cause = "The row was cut short" if cut else "A cell may hold a separator, such as a decimal comma"
@@ -116,7 +115,7 @@ class _Block:
             header_line=self._header.last_line,
             axis=layout.axis if self._points else None,
             spectra=np.frombuffer(self._spectra).reshape(-1, self._count) if self._points else None,
-            ids=None if ids is None else tuple(map(names.tidy_id, ids)),
+            ids=None if ids is None else tuple(map(names.tidy_name, ids)),
             units=layout.units,
             cells=cells,
             numerals=self._sheet.numerals,
@@ -149,7 +148,7 @@ def _has_spectra_in_columns(sheet: Sheet, header: Header) -> bool:
     down = replace(sheet.numerals, mark=sheet.numerals.mark or ".", grouping=True).read(numbers, lenient=True)
     if not is_ordered(down) or (down[0] in (0, 1) and _is_counter(down)):
         return False
-    if is_number(corner):  # no header at all, if the first row carries on the first column
+    if is_number(corner):  # no header, if the first row carries on the first column
         top = sheet.numerals.read([corner, *numbers[:2]], lenient=True)
         return is_ordered(top) and abs(top[1] - top[0]) < 2 * abs(top[2] - top[1])
     across = find_axis(sheet, header)[1]
@@ -171,20 +170,7 @@ def _has_spectra_in_columns(sheet: Sheet, header: Header) -> bool:
 
 def _turned(sheet: Sheet, header: Header) -> tuple[Sheet, Header]:
     """Swap rows and columns."""
-    width = len(header.cells)
-    rows: list[list[str]] = []
-    for line, row in data_rows(sheet, header):
-        cells = split_cells(row, sheet.separator)
-        if any(cells[width:]) or any(header.cells[len(cells) :]):
-            raise InputError(
-                f"{sheet.source}, {sheet.place} {line} has {len(cells)} cells, but the first row has {width}. "
-                "Correct it, or export the file again."
-            )
-        rows.append((cells + [""] * width)[:width])
-        limits.require_within(
-            sheet.source, width * len(rows), limits.SHEET_CELLS, "cells, with spectra in columns"
-        )
-    labels = header.cells[1:]
+    rows, labels = even_rows(sheet, header), header.cells[1:]
     if is_number(header.cells[0]):
         rows.insert(0, header.cells)
         labels = [""] * len(labels)
@@ -201,4 +187,4 @@ def _turned(sheet: Sheet, header: Header) -> tuple[Sheet, Header]:
     corner = "timestamp" if kept and is_time(kept[0][1]) else "sample_id" if any(k[1] for k in kept) else ""
     below = [[label, *column] for _, label, column in kept[:8]]
     header = Header(line=1, cells=[corner, *axis], units=[], last_line=1, below=below)
-    return replace(sheet, rows=chain(turned), place="column"), header
+    return replace(sheet, rows=iter(turned), place="column"), header

@@ -16,7 +16,7 @@ JOINER = "\x1f"
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """Named columns and times are interpreted when first used, so a fault in one that isn't needed stops nothing."""
+    """Columns and times are interpreted when first used, so a fault in one not needed stops nothing."""
 
     source: str
     lines: Ints  # where each row is in its file

@@ -66,7 +66,7 @@ def read_table(path: Path | str, options: ReadOptions = DEFAULTS, *, widen: bool
 
 
 def stream_table(path: Path | str, options: ReadOptions = DEFAULTS) -> Iterator[Table]:
-    """Read a file or a folder in blocks of rows, at least one. In a folder, each block may have another axis."""
+    """Read a file or a folder in blocks of rows, at least one. A folder's blocks may differ in axis."""
     if Path(path).is_dir():
         yield from _folder_blocks(Path(path), options, one_axis=False)
         return
@@ -175,15 +175,19 @@ def _folder_blocks(folder: Path, options: ReadOptions, *, one_axis: bool) -> Ite
                 f"{table.source} holds {table.quantity}, but {first.source} holds {first.quantity}. "
                 "Keep one kind of spectrum in a folder."
             )
-        table = on_axis_of(first, table) if one_axis else table
+        table = on_axis_of(first, table) if one_axis or _same_axis(first, table) else table
         yield table if timed else replace(table, read_times=None)
+
+
+def _same_axis(first: Table, table: Table) -> bool:
+    return first.axis is not None and table.axis is not None and np.array_equal(first.axis, table.axis)
 
 
 def _in_folder(path: Path, options: ReadOptions) -> Table:
     table = read_table(path, options)
     if table.spectra is None:
         raise InputError(f"{path} holds no spectra. Keep other tables out of the folder of spectra.")
-    ids = table.ids or tuple(instruments.numbered_ids(names.tidy_id(path.stem), len(table)))
+    ids = table.ids or tuple(instruments.numbered_ids(names.tidy_name(path.stem), len(table)))
     cells = {**table.cells, "file": JOINER.join([path.name.replace(JOINER, " ")] * len(table))}
     return replace(table, ids=ids, cells=cells, reserved=table.reserved | {"file"})
 

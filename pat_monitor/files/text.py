@@ -26,9 +26,11 @@ def open_text(file: IO[bytes], source: object, encoding: str | None) -> IO[str]:
         encoding = _encoding(sample.removesuffix(b"\n") if len(sample) % 2 else sample, source)
         file.seek(0)
     try:
-        return io.TextIOWrapper(file, encoding)
+        text = io.TextIOWrapper(file, encoding)
     except LookupError:
         raise InputError(f"{encoding!r} is not a text encoding. Name one such as cp1251.") from None
+    text._CHUNK_SIZE = 1 << 18  # type: ignore[attr-defined]  # the default is shorter than one spectrum
+    return text
 
 
 def _encoding(data: bytes, source: object) -> str:

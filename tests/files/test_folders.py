@@ -88,6 +88,26 @@ def test_a_file_is_not_read_while_it_is_written(plant):
     assert plant.troubles == []
 
 
+def test_a_pause_between_lines_gives_no_short_spectrum(plant):
+    lines = [f"{900 + 2 * n},0.{n + 1}\n" for n in range(20)]
+    plant.start()
+    plant.write("a.csv", "".join(lines))
+    plant.wait()
+    plant.write("b.csv", "".join(lines[:12]))
+    assert plant.wait(9) == []
+    plant.write("b.csv", "".join(lines))
+    assert [len(reading.spectrum) for reading in plant.wait()] == [20]
+
+
+def test_a_file_that_never_rests_is_reported(plant):
+    plant.start()
+    for number in range(50):
+        plant.write("a.csv", spectrum(number))
+        assert plant.wait(3) == []
+    assert firsts(plant.wait()) == [49]
+    assert [problem and "never stays unchanged" in problem for _, problem in plant.troubles] == [True, None]
+
+
 def test_an_overwritten_file_and_files_of_the_same_moment_are_all_readings(plant):
     plant.start()
     plant.write("latest.csv", spectrum(1))

@@ -9,12 +9,12 @@ import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.errors import InputError
-from pat_monitor.files import limits, names
-from pat_monitor.files.header import data_rows, find_header
+from pat_monitor.files import names
+from pat_monitor.files.header import even_rows, find_header
 from pat_monitor.files.layout import find_axis
 from pat_monitor.files.numerals import Numerals, UnclearNumber, is_number
 from pat_monitor.files.read_options import ReadOptions
-from pat_monitor.files.sheet import Sheet, split_cells
+from pat_monitor.files.sheet import Sheet
 from pat_monitor.files.tables import open_sheet, opened
 
 _INTERCEPTS = ("intercept", "b0", "const", "constant", "offset", "bias", "beta0", "b0w")
@@ -45,7 +45,7 @@ def read_coefficients(path: Path | str, targets: Sequence[str], options: ReadOpt
     with opened(path) as file:
         sheet = open_sheet(file, str(path), options)
         terms, series = _terms_and_series(sheet)
-    constant = [n for n, term in enumerate(terms) if _word(term) in _INTERCEPTS]
+    constant = [n for n, term in enumerate(terms) if _is_intercept(term)]
     try:
         points, axis = names.find_points(terms, sheet.numerals)
     except UnclearNumber as error:
@@ -81,43 +81,45 @@ def _word(name: str) -> str:
 
 
 def _terms_and_series(sheet: Sheet) -> tuple[list[str], dict[str, list[str]]]:
-    header = find_header(sheet)
-    rows, width = [header.cells], len(header.cells)
-    for line, row in data_rows(sheet, header, with_totals=True):
-        cells = split_cells(row, sheet.separator)
-        if any(cells[width:]):
-            raise InputError(
-                f"{sheet.source}, {sheet.place} {line} has more cells than the header. Correct it."
-            )
-        rows.append((cells + [""] * width)[:width])
-        limits.require_within(sheet.source, len(rows) * width, limits.SHEET_CELLS, "cells")
-    columns = [column for column in zip(*rows, strict=True) if any(column)]
-    rows = [list(row) for row in zip(*columns, strict=True)]
-    top = rows[0]
-    first_is_term = bool(names.axis_number(top[0])) or _word(top[0]) in _INTERCEPTS
-    across = len(rows) < len(top) and len(find_axis(sheet, header)[0]) > 1
-    if (
-        across
-        or any(_word(cell) in _INTERCEPTS for cell in top[1:])
-        or (all(map(is_number, columns[0][1:2])) and len(rows) == 2)
-    ):
-        rows = [list(column) for column in columns]
-        if all(map(is_number, rows[0][1:])):  # the properties have no names
-            rows.insert(0, [""] * len(rows[0]))
-    elif all(map(is_number, top[1:])) and (first_is_term or len(top) == 2):
-        rows.insert(0, [""] * len(top))  # there is no header
-    if len(rows[0]) > 2 and [row[0] for row in rows[1:]] in (
-        [str(n + k) for n in range(len(rows) - 1)] for k in (0, 1)
-    ):
-        rows = [row[1:] for row in rows]  # row numbers, before the terms
-    titles = [title or ("" if len(rows[0]) == 2 else f"column {n}") for n, title in enumerate(rows[0][1:], 2)]
-    if len(set(titles)) < len(titles):
+    """Return the terms, and the cells of each titled series of numbers."""
+    (_, *terms), *others = _term_first(_with_terms_down(sheet))
+    series = {title or f"column {number}": cells for number, (title, *cells) in enumerate(others, 2)}
+    if len(series) < len(others):
         raise InputError(
             f"{sheet.source}: two sets of coefficients have the same name. Rename or remove one."
         )
-    return [row[0].strip("`") for row in rows[1:]], {
-        t: [row[n] for row in rows[1:]] for n, t in enumerate(titles, 1)
-    }
+    terms = [names.tidy_name(term.strip("`")) for term in terms]
+    if len(terms) > 1 and _word(terms[-1]) == "total" and any(map(names.axis_number, terms[:-1])):
+        terms.pop()
+    return terms, series
+
+
+def _is_intercept(cell: str) -> bool:
+    return _word(cell) in _INTERCEPTS
+
+
+def _with_terms_down(sheet: Sheet) -> list[list[str]]:
+    """Return the table's columns, each with its title first, turned if the terms run across."""
+    header = find_header(sheet)
+    rows = [header.cells, *even_rows(sheet, header, with_totals=True)]
+    columns = [list(column) for column in zip(*rows, strict=True) if any(column)]
+    top = [column[0] for column in columns]
+    axis_across = len(rows) < len(top) and len(find_axis(sheet, header)[0]) > 1
+    one_row = (
+        len(rows) == 2 and is_number(columns[0][1]) and not names.AXES.fullmatch(names.plain_name(top[0]))
+    )
+    if axis_across or one_row or any(map(_is_intercept, top[1:])):
+        columns = [list(row) for row in zip(*columns, strict=True)]
+    untitled = all(is_number(column[0]) for column in columns[1:])
+    return [["", *column] for column in columns] if untitled else columns
+
+
+def _term_first(columns: list[list[str]]) -> list[list[str]]:
+    """Drop a first column that only counts the rows, and start with the one that names an intercept."""
+    counts = [[str(start + n) for n in range(len(columns[0]) - 1)] for start in (0, 1)]
+    if len(columns) > 2 and columns[0][1:] in counts:
+        columns = columns[1:]
+    return sorted(columns, key=lambda column: not any(map(_is_intercept, column[1:])))
 
 
 def _choose(titles: list[str], targets: Sequence[str], source: str) -> dict[str, str]:

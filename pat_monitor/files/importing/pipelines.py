@@ -41,8 +41,8 @@ def from_pipeline(
 ) -> Calibration:
     """Return a calibration that gives a fitted pipeline's or estimator's own answers, or raise InputError.
 
-    The pipeline's inputs are a spectrum on `axis`, or the `tags`; if it was fitted on a data frame, its column
-    names will do. The raw `training` rows add residual and leverage limits, and their `references` intervals.
+    The pipeline's inputs are a spectrum on `axis`, or the `tags`; if it was fitted on a data frame, its
+    column names will do. The raw `training` rows add limits, and their `references` add intervals.
     """
     names = [targets] if isinstance(targets, str) else list(targets)
     *transformers, regressor = _parts(pipeline)
@@ -134,7 +134,7 @@ def _samples(
             raise InputError("references need the training rows that they belong to.")
         return None
     if tags and set(tags) <= set(getattr(training, "columns", ())):
-        training = training[tags]  # type: ignore[index,call-overload]
+        training = training[tags]  # type: ignore[index]
     inputs: dict[str, Any] = (
         {"tags": tuple(tags), "tag_values": training} if tags else {"axis": grid.axis, "spectra": training}
     )
@@ -144,7 +144,7 @@ def _samples(
 
 
 def _check_rows(count: int, samples: Samples | None) -> Floats:
-    """Make rows that the pipeline has never seen, with noise at every point so that every coefficient counts."""
+    """Make rows that the pipeline never saw, with noise at every point so that every coefficient counts."""
     random = np.random.default_rng(0)
     known = None if samples is None else samples.tag_values if samples.spectra is None else samples.spectra
     if known is None or not len(known := known[np.isfinite(known).all(axis=1)]):
@@ -163,8 +163,13 @@ def _agree(ours: Floats, theirs: Floats, axis: int | None = None) -> bool:
     )
 
 
+def _pls_scales(pls: Any) -> Floats:
+    scales = pls._x_std if class_of(pls)[0] == "sklearn" else pls.inner_.X_std if pls.scale_X else 1.0
+    return np.ones(pls.n_features_in_) * np.ravel(scales)
+
+
 class _Chain:
-    """Follows the check rows through a pipeline: steps, then scaling, then perhaps a PCA, then the regression."""
+    """Follows the check rows through a pipeline: steps, scaling, perhaps a PCA, and the regression."""
 
     def __init__(self, grid: Grid, rows: Floats, of_tags: bool) -> None:
         self.grid, self._rows, self._of_tags = grid, rows, of_tags
@@ -227,7 +232,7 @@ class _Chain:
             coefficients = rotation @ coefficients
         elif is_pls:
             # Its coefficients are for unscaled inputs, and its rotation for scaled ones.
-            spread = np.ravel(regressor.x_std_ if hasattr(regressor, "x_std_") else regressor._x_std)
+            spread = _pls_scales(regressor)
             factor, coefficients, rotation = (
                 factor / spread,
                 coefficients * spread[:, None],

@@ -101,6 +101,6 @@ def _require_fit(calibration: Calibration, samples: Samples, source: str) -> Non
         known = np.isfinite(errors)
         if known.sum() > 2 and (error := np.sqrt(np.mean(errors[known] ** 2))) > y[known].std():
             raise InputError(
-                f"{source} misses the references of {name} by {error:.3g}, which is worse than their mean does "
-                f"({y[known].std():.3g}). Check the intercept, the preprocessing and any centring or scaling."
+                f"{source} misses the references of {name} by {error:.3g}, more than their own spread "
+                f"({y[known].std():.3g}). Check the intercept, the preprocessing, centring and scaling."
             )

@@ -1,6 +1,7 @@
 """JCAMP-DX (McDonald and Wilks, Applied Spectroscopy 42, 1988).
 
-The `jcamp` package misreads repeat counts, and a difference before a squeezed value, so the data is decoded here.
+The data is decoded here because the `jcamp` package, without an error, misreads repeat counts and
+any difference that is followed by a squeezed value.
 """
 
 import re
@@ -16,7 +17,7 @@ from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.files import limits
 from pat_monitor.files.instruments.spectra import Damaged, Spectra, Unsupported
 
-# In the compressed forms a letter stands for the sign and first digit of a value, a difference or a repeat count.
+# A letter stands for the sign and the first digit of a value, of a difference or of a repeat count.
 _DIGITS = {
     **{letter: ("value", str(n)) for n, letter in enumerate("@ABCDEFGHI")},
     **{letter: ("value", str(-n)) for n, letter in enumerate("abcdefghi", 1)},

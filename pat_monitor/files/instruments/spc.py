@@ -20,7 +20,7 @@ def read_spc(file: IO[bytes]) -> Spectra:
     from spc_io import SpcRaw
 
     data = bytearray(file.read())
-    if data[1:2] in (b"L", b"M"):
+    if bytes(data[1:2]) in (b"L", b"M"):
         old = "the old header of Lab Calc" if data[1:2] == b"M" else "its bytes in big-endian order"
         raise Unsupported(f"this SPC file has {old}, which is not read")
     if data[1:2] != b"K" or len(data) < _HEADER_BYTES:
