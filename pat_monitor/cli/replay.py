@@ -53,14 +53,15 @@ if TYPE_CHECKING:
 )
 @click.option("--sample-point", metavar="NAME", help="In a lab table that covers several, the one to use.")
 @click.option("--lab-time-zone", metavar="ZONE", help="The lab table's, if it is not that of --time-zone.")
+@click.option("--lab-time-column", metavar="NAME", help="The lab table's column of sampling times.")
 @click.option("--lab-sheet", metavar="NAME", help="The sheet to read in the lab's workbook.")
 @click.option("--resample", is_flag=True, help="Interpolate spectra whose grid is not the calibration's.")
 @table_options
 def replay(
     file: Path, table: Path | None, lab: Path | None, stream: str | None, period: tuple[int, int],
     output: Path | None, report: Path | None, shadow: bool, lab_delay: float | None, resample: bool,
-    sample_point: str | None, lab_time_zone: str | None, lab_sheet: str | None, options: ReadOptions,
-    **choices: Any,
+    sample_point: str | None, lab_time_zone: str | None, lab_time_column: str | None, lab_sheet: str | None,
+    options: ReadOptions, **choices: Any,
 ) -> None:  # fmt: skip
     """Play recorded readings and lab values as the monitor would, and print the results as CSV.
 
@@ -97,7 +98,7 @@ def replay(
         ),
         (not table and options != DEFAULTS, "the options for reading tables need a TABLE."),
         (
-            not lab and {lab_delay, sample_point, lab_time_zone, lab_sheet} != {None},
+            not lab and {lab_delay, sample_point, lab_time_zone, lab_time_column, lab_sheet} != {None},
             "the options for a lab table need --lab.",
         ),
         (not 0 <= (lab_delay or 0) <= 1e9, "--lab-delay must be a number of seconds, zero or more."),
@@ -113,8 +114,9 @@ def replay(
         if table:
             recording = read_recording(table, options, setup, period, stack.enter_context(TemporaryFile()))
             own = replace(
-                options, time_zone=lab_time_zone or options.time_zone, sheet=lab_sheet, spectra_in=None
-            )
+                options, time_zone=lab_time_zone or options.time_zone, time_column=lab_time_column,
+                sheet=lab_sheet, id_column=None, spectra_in=None,
+            )  # fmt: skip
             values = LabTable(lab, own, sample_point, lab_delay) if lab else None
             script = table_script(recording, setup, values, period)
         else:

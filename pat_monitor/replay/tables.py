@@ -1,6 +1,7 @@
 """A table of readings and a table of lab values, as a script."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -178,11 +179,16 @@ def _lab_values(lab: LabTable, setup: Setup, readings_us: Ints) -> list[LabValue
     name, stream = only_stream(setup)
     folder = stream.lab.folder if stream.lab else None
     properties = list({known.name: None for one in setup.calibrations.values() for known in one.properties})
-    return read_lab(
-        lab.path,
-        _as_in_folder(lab.options, folder),
-        stream=name,
-        properties=properties,
-        sample_point=lab.sample_point or (folder.sample_point if folder else None),
-        need_time_of_day=len(readings_us) > 1 and bool(np.median(np.diff(readings_us)) < _NEARLY_A_DAY_US),
-    )
+    try:
+        return read_lab(
+            lab.path,
+            _as_in_folder(lab.options, folder),
+            stream=name,
+            properties=properties,
+            sample_point=lab.sample_point or (folder.sample_point if folder else None),
+            need_time_of_day=len(readings_us) > 1
+            and bool(np.median(np.diff(readings_us)) < _NEARLY_A_DAY_US),
+        )
+    except InputError as error:
+        # Its advice names the options that, in this command, are for the table of readings.
+        raise InputError(re.sub("--(?=time-column|sheet)", "--lab-", str(error))) from None

@@ -53,16 +53,19 @@ LABS = st.lists(
         st.floats(9, 12),
         st.sampled_from([False, False, False, True]),
     ),
-    max_size=10,
+    min_size=1,
+    max_size=6,
 )
 
 
-@given(LABS, SETTINGS, st.integers(1, MINUTES - 1))
-def test_no_value_is_used_before_it_was_reported(labs, settings, minute):
-    """Up to any moment, the results are those of a replay that never hears of anything later."""
-    known = [one for one in labs if one.reported_us < at(minute)]
-    so_far = play(known, settings, given=readings(minute + 1))
-    np.testing.assert_allclose(play(labs, settings)[: minute + 1], so_far, rtol=1e-10)
+@given(LABS, SETTINGS)
+def test_no_value_is_used_before_it_was_reported(labs, settings):
+    """Up to each report, the results are those of a replay that never hears of it, or of anything later."""
+    whole = play(labs, settings)
+    for report_us in {one.reported_us for one in labs}:
+        known = [one for one in labs if one.reported_us < report_us]
+        so_far = play(known, settings, given=[one for one in readings() if one.time_us <= report_us])
+        np.testing.assert_allclose(whole[: len(so_far)], so_far, rtol=1e-10)
 
 
 @given(LABS, SETTINGS, st.integers(1, 30))

@@ -150,6 +150,24 @@ def test_another_grid_needs_resampling(files):
     )
 
 
+def test_each_table_has_its_own_column_of_times(files):
+    right = table(files.replay())
+    files.spectra = files.spectra.rename(columns={"timestamp": "scan"})
+    pd.testing.assert_frame_equal(table(files.replay("--time-column", "scan")), right)
+    files.lab = files.lab.rename(columns={"timestamp": "tapped"})
+    named = files.replay("--time-column", "scan", "--lab-time-column", "tapped")
+    pd.testing.assert_frame_equal(table(named), right)
+
+
+def test_the_files_of_a_folder_may_differ_in_their_axis(files):
+    right, folder = table(files.replay()), files.folder / "days"
+    folder.mkdir()
+    files.spectra[:144].to_csv(folder / "1.csv", index=False)
+    files.spectra[144:][["timestamp", *AXIS[::-1]]].to_csv(folder / "2.csv", index=False)
+    found = table(command("replay", files.calibration, folder, "--lab", files.folder / "lab.csv"))
+    pd.testing.assert_frame_equal(found[right.columns], right)
+
+
 def test_a_configuration_brings_its_caps_and_alarms(files):
     config = files.config('lab.mode = "automatic"\nproperties.assay = { cap = 0.2, high = 10.8 }')
     done = files.replay(file=config)
