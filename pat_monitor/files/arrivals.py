@@ -40,7 +40,7 @@ class Arrivals:
         self._list_until_s = self._list_again_s = 0.0
 
     def look(self, now_s: float) -> list[str]:
-        """Look for changes, and return the names that are gone. Raises OSError if the folder can't be read."""
+        """Look for changes, and return the names that are gone. An unreadable folder raises OSError."""
         status = self._folder.stat()
         if (stamp := (status.st_ino, status.st_mtime_ns)) != self._folder_stamp:
             # File times are coarse, so a file that follows at once may leave the folder's as it is.

@@ -215,6 +215,7 @@ class SpectraFolder(_Watched):
                 None if table.spectra is None else table.spectra[row].copy(),
                 table.axis,
                 tuple(tags[row].tolist()),
+                tag_names=tuple(self._tags),
             )
             for time_us, row in sorted(new.items())
         ]

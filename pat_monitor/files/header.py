@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from pat_monitor.errors import InputError
 from pat_monitor.files import limits, names
-from pat_monitor.files.numerals import is_absent, is_number
+from pat_monitor.files.numerals import Numerals, UnclearNumber, is_absent, is_number
 from pat_monitor.files.sheet import Row, Sheet, split_cells
 from pat_monitor.files.times import is_clock, is_time
 
@@ -19,6 +21,7 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _ANNOTATED = re.compile(r"[a-z.~]+ -?\d+[.,]\d+")  # about 12.5
+_MOST_DETAILS = 8  # so many rows with values, one after another, are data
 _WORDS = re.compile(r"[a-z]{2} [a-z]{2}")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[/%°].*|[mµk]?[gLmMWVA]|pp[mb]|nm|cm-1|bar\w?|[kM]?Pa.*|[KChs]|rpm|cP|min|a\.?u\.?|AU"
@@ -49,13 +52,17 @@ def find_header(sheet: Sheet) -> Header:
     limits.require_within(sheet.source, max(len(cells) for _, cells in head), limits.COLUMNS, "columns")
     rows = [cells for _, cells in head]
     valued = _valued_columns(rows)
-    at = _header_row(rows, valued)
+    at = _header_row([line for line, _ in head], rows, valued)
     line, cells = head[at]
     cells = [names.tidy_name(" ".join(cell.split())) for cell in cells]
     cells[0] = cells[0].removeprefix("# ")  # as numpy writes a header
-    below, units, last_line = rows[at + 1 :], [], line
-    if len(below) > 1 and len(cells) > 1 and _is_units(below[0], below[1], valued):
-        units, below, last_line = [cell.strip("()[]") for cell in below[0]], below[1:], head[at + 1][0]
+    below, units, last_line = rows[at + 1 :], list[str](), line
+    data = next((row for row in below if any(map(is_number, row[:100]))), None)
+    # A historian may add a row of descriptions, and then one of units.
+    for number, row in head[at + 1 : at + 3] if data and len(cells) > 1 else ():
+        if not _is_units(row, data or [], valued):
+            break
+        units, below, last_line = [cell.strip("()[]") for cell in row], below[1:], number
     if _lacks_first_name(cells, below):
         cells = ["", *cells]
     below = [(row + [""] * len(cells))[: len(cells)] for row in below]
@@ -72,37 +79,68 @@ def _valued_columns(rows: list[list[str]]) -> list[int]:
     return [c for c in columns if 2 * sum(c < len(row) and is_value(row[c]) for row in last) >= len(last)]
 
 
-def _header_row(rows: list[list[str]], valued: list[int]) -> int:
+def _header_row(lines: list[int], rows: list[list[str]], valued: list[int]) -> int:
+    """Take the first row as wide as the data, unless a later one shows it to be a detail of the export."""
+
     def picked(row: list[str]) -> list[str]:
         return [row[c] for c in valued if c < len(row) and row[c]]
 
+    def could_be_header(row: list[str]) -> bool:
+        cells = picked(row)
+        if any(is_value(cell) or _ANNOTATED.fullmatch(cell) for cell in cells):
+            return _has_wavelengths(row)
+        return bool(cells) and (len(set(cells)) == len(cells) or _has_usual_name(row))
+
     fullest = max(len(row) - row.count("") for row in rows)
-    # The first column may have no name. Titles and export details leave more out.
+    # The first column may have no name. Titles leave more out.
     wide = [
         n
         for n, row in enumerate(rows)
         if len(row) - row.count("") >= max(min(2, fullest - (not row[0])), fullest / 2)
         and len(picked(row)) >= 0.9 * len(valued) - (fullest > 2 or not row[0])
     ]
-    wide = [n for n in wide if not _is_remark(rows[n])] or wide or [0]
-    worded, data = list[int](), 0
-    for n in wide:
-        values = [is_value(cell) or bool(_ANNOTATED.fullmatch(cell)) for cell in picked(rows[n])]
-        data = data + 1 if values and all(values) else 0
-        if data == 2 or (not valued and worded):
+    best, *later = [n for n in wide if not _is_remark(rows[n])] or wide or [0]
+    data = 0
+    for n in later:
+        row, rival = rows[n], rows[best]
+        data = data + 1 if any(map(is_value, picked(row))) else 0
+        if data > _MOST_DETAILS:
             break
-        if not any(values) and not (worded and _is_units(rows[n], [], valued)):
-            worded.append(n)
-        elif worded and fullest > 2:
-            break
+        if not could_be_header(row) or (row[0] and row[0] == rival[0]):
+            continue
+        settled = _has_usual_name(rival) and could_be_header(rival)
+        if _has_usual_name(row):
+            wins = not (settled and _is_units(row, [], valued))
+        else:
+            apart = lines[n] > lines[n - 1] + 1
+            detail = not is_value(rival[0]) and (
+                (fullest == 1 and n == best + 1) or (fullest == 2 and not could_be_header(rival))
+            )
+            wins = not (settled or _has_wavelengths(rival) or _is_units(row, [], valued)) and (
+                apart or detail
+            )
+            wins = wins or _span(row) > 1 + max(map(_span, rows[:n]))
+        best = n if wins else best
+    return best
 
-    def merit(n: int) -> tuple[bool, int]:
-        usual = names.with_role(rows[n][:30], (*names.IDS, *names.TIMES))
-        return bool(usual or names.AXES.fullmatch(names.plain_name(rows[n][0]))), n
 
-    if fullest > 2 and worded and worded[0] != wide[0] and sum(map(is_number, rows[wide[0]][:100])) > 1:
-        return wide[0]  # an axis, above a row of words
-    return max(worded, key=merit, default=wide[0])
+def _has_usual_name(row: list[str]) -> bool:
+    usual = names.with_role(row[:30], (*names.IDS, *names.TIMES))
+    return bool(usual or names.AXES.fullmatch(names.plain_name(row[0])))
+
+
+def _has_wavelengths(row: list[str]) -> bool:
+    """Whether a row's numbers are an axis beyond doubt, though data could stand in its place."""
+    try:
+        axis = names.find_points(row, Numerals(mark="."))[1]
+    except UnclearNumber:
+        return False
+    if axis is None or len(axis) < 2 or axis.min() < 100 or any(map(is_time, row[:5])):
+        return False
+    steps = np.diff(axis)
+    return bool(steps[0] and np.allclose(steps, steps[0], rtol=0.3)) and (
+        len(axis) > 7 or _has_usual_name(row)
+    )
 
 
 def _is_remark(row: list[str]) -> bool:
@@ -115,7 +153,8 @@ def _is_units(row: list[str], data: list[str], valued: list[int]) -> bool:
         return not any(cell.strip("-") for cell in row)
     units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
     # A row of words such as Shutdown is data, but then it has the id or the time that the next row has.
-    labelled = [own for own, cell in zip(row, data, strict=False) if cell and not is_number(cell)]
+    pairs = enumerate(zip(row, data, strict=False))
+    labelled = [own for column, (own, cell) in pairs if cell and (column not in valued or is_time(cell))]
     nameless = bool(labelled) and not any(labelled)
     return not any(map(is_value, cells)) and (nameless or 2 * units >= len(cells))
 
@@ -143,8 +182,14 @@ def data_rows(sheet: Sheet, header: Header, *, with_totals: bool = False) -> Ite
             first, alone = next(filter(None, map(str.strip, row)), ""), len(row) < 2
         if not first and not any(split_cells(row, separator)):
             continue
-        if first.lstrip("\ufeff") == header.cells[0] and split_cells(row, separator)[1:] == header.cells[1:]:
-            continue
+        if first.lstrip("\ufeff") == header.cells[0]:
+            if [names.tidy_name(cell) for cell in split_cells(row, separator)[1:]] == header.cells[1:]:
+                continue
+            if _has_usual_name(header.cells[:1]):
+                raise InputError(
+                    f"{sheet.source}, {sheet.place} {line}: a second table starts here, with other columns. "
+                    "Give each table its own file."
+                )
         if alone and first.startswith(("#", "```")) and not is_absent(first):
             continue
         note = alone and several and (_WORDS.search(first) or (is_whole(row) and not is_value(first)))

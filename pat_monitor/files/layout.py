@@ -94,7 +94,10 @@ def is_ordered(values: Floats) -> bool:
 
 def _check_axis(sheet: Sheet, header: Header, points: list[int], axis: Floats) -> None:
     where = f"{sheet.source}, {sheet.place} {header.line}"
-    if header.below and (len(axis) == 1 or not is_ordered(axis)):
+    steps = np.diff(axis)
+    # Where two detectors overlap an axis steps back, but its other steps are alike.
+    even = len(axis) > 10 and np.isclose(steps[1:], steps[:-1], rtol=0.05, atol=0).mean() > 0.8
+    if header.below and not even and (len(axis) == 1 or not is_ordered(axis)):
         cells = [row[column] for row in header.below[:50] for column in points[:: 1 + len(points) // 50]]
         values = np.array(
             [float(cell.replace(",", ".")) for cell in cells if is_number(cell) and _simple(cell)]

@@ -107,11 +107,14 @@ class Numerals:
         joined = "\x1f".join(cells)
         if (packed := self.plain(joined, "\x1f", len(cells))) is not None:
             return np.frombuffer(packed).copy()
-        if self.mark == "." and "_" not in joined:  # `float` would take 1_2 for 12
-            try:
-                return np.array([float(cell or "nan") for cell in cells])
-            except ValueError:
-                pass
+        if self.mark and _OTHER[self.mark] not in joined and "_" not in joined:  # `float` takes 1_2 for 12
+            values = []
+            for index, cell in enumerate(cells):
+                try:
+                    values.append(float(cell.replace(",", ".") or "nan"))
+                except ValueError:
+                    values.append(self._one(index, _tidy(cell), self.mark, lenient))
+            return np.array(values)
         tidy = [_tidy(cell) for cell in cells]
         marks = set() if self.stated else proven_marks(tidy)
         mark = self.mark if not marks else marks.pop() if len(marks) == 1 else None

@@ -20,7 +20,7 @@ from pat_monitor.files.times import is_time
 
 _BLOCK_CELLS = 1 << 18  # small enough that scoring a block stays in the processor's cache
 _FEWEST_POINTS = 8  # for a first column to pass for an axis
-_QUANTITY = re.compile(r"y?|abs(orbance)?|(intensity|transmit|reflect|counts|value|signal).*|[tr]")
+_QUANTITY = re.compile(r"y?|abs(orbance)?|(intensity|transmit|reflect|counts|value|signal).*|[atr]|au")
 
 
 def sheet_blocks(sheet: Sheet, options: ReadOptions, *, spectra: bool = True) -> Iterator[Table]:
@@ -163,9 +163,12 @@ def _has_spectra_in_columns(sheet: Sheet, header: Header) -> bool:
     even = not _is_counter(down) and down.min() >= 100 and steps.max() < 1.5 * steps.min()
     if across is not None and len(across) > 1 and across[0] > 1 and _is_counter(across):
         return named_axis and not _is_counter(down)
-    return named_axis or (
-        even and (not corner or corner.lower() == "x" or bool(names.with_role([corner], names.IDS)))
+    labelled = (
+        not corner
+        or corner.lower() == "x"
+        or (bool(names.with_role([corner], names.IDS)) and len(down) >= 20)
     )
+    return named_axis or (even and labelled)
 
 
 def _turned(sheet: Sheet, header: Header) -> tuple[Sheet, Header]:

@@ -1,11 +1,12 @@
 import io
+import json
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from pat_monitor import Recipe, Samples, fit, save_calibration
-from tests.support.parts import pat_monitor
+from tests.support.parts import data_file, pat_monitor
 
 AXIS = np.arange(1000, 1400, 2)
 RANDOM = np.random.default_rng(3)
@@ -37,6 +38,20 @@ def test_each_row_gets_a_result_and_a_flagged_one_its_cause(model, tmp_path):
     assert results["fat"].notna().tolist() == [True, True, False, False, False]
     assert results["fat"][0] == pytest.approx(AMOUNTS[:, 0].mean())
     assert results["causes"].fillna("").tolist() == ["", "1340-1360 (100%)", "", "", ""]
+
+
+def test_gasoline_results_match_r_alone_or_among_others(tmp_path):
+    expected = json.loads(data_file("reference/gasoline_pls.json").read_text())  # R's pls, trained on 50 rows
+    frame = pd.read_csv(data_file("gasoline/spectra.csv")).join(pd.read_csv(data_file("gasoline/octane.csv")))
+    frame[:50].to_csv(tmp_path / "train.csv", index=False, sep=";", decimal=",")
+    pat_monitor("calibrate", tmp_path / "train.csv", "--components", 4, "-o", model := tmp_path / "m.patcal")
+    results = predict(model, frame[50:], tmp_path)
+    np.testing.assert_allclose(results["octane"], expected["test_predictions"][3], rtol=1e-8)
+    np.testing.assert_allclose(results["q"], expected["test_q"][3], rtol=1e-8)
+    np.testing.assert_allclose(results["leverage"] - 1 / 50, expected["test_leverage"][3], rtol=1e-8)
+    pd.testing.assert_frame_equal(
+        predict(model, frame[50:51], tmp_path), results[:1], rtol=1e-12, check_dtype=False
+    )
 
 
 def test_a_soft_sensor_blames_the_tag_and_survives_a_historians_words(tmp_path):

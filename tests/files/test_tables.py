@@ -57,6 +57,7 @@ SAVED = {
     "no last line end": CLEAN.rstrip(),
     "titles": "Run 7, reactor 2\n\nOperator:,Ann\nScans,32\n\n" + CLEAN,
     "padded titles": "Run 7;;;;;\n;;;;;\nExported;04.03.2026;;;;\n" + EUROPEAN,
+    "details in a table": "Instrument,Serial,Operator,Method,Scans,Gain\nXDS,123,Ann,barley,32,2\n\n" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
     "comments": "# made by: us\n# " + CLEAN + "# the end\n",
     "units row": "\n".join([HEADER, ",,g/L,AU,AU,AU", *ROWS, ""]),
@@ -174,6 +175,7 @@ def test_damaged_and_boundless_workbooks_are_refused(tmp_path):
         (CLEAN.replace("note", "Glucose"), "more than one column named 'Glucose'"),
         (CLEAN + "\0" * 100, "line 5: it holds zero bytes"),
         ("0.5,0.7,0.6\n0.4,0.8,0.6\n0.5,0.9,0.7\n", "looks like data, not a header"),
+        (CLEAN + CLEAN.replace("1104.5", "1106.5"), "line 5: a second table starts here"),
         ("85.3\n85.25\n88.45\n", "looks like data, not a header"),
         ("id;glucose\na;1,234\nb;987\n", "line 2, 'glucose': 1,234 may be 1234 or 1.234.*--decimal"),
         ("id;glucose\na;1.234\nb;987\n", "--decimal"),
@@ -196,6 +198,13 @@ def test_a_damaged_or_ambiguous_table_is_refused_with_the_cause(read, content, m
         ("y\n85,3\n85\n85,25\n", {}, [85.3, 85, 85.25]),
         ("x, y\n7, 26\n1, 29\n", {}, [26, 29]),
         ("x,y\n-,-\n7,26\n1,29\n", {}, [26, 29]),
+        ("Operator,Ann\nScans,32\nResolution,4\n\nbatch,y\na,1.5\nb,2.5\n", {}, [1.5, 2.5]),
+        ("Report,Lab A,\nPrinted,2026-03-14,\n,,\nsample,y,z\na,1.5,1\nb,2.5,2\n", {}, [1.5, 2.5]),
+        ("batch,y\na,lost\nb,2.5\nc,1\n", {}, [np.nan, 2.5, 1]),
+        ("time,y\n,Reactor level\n,%\n2026-03-14 10:00,1.5\n2026-03-14 10:01,2.5\n", {}, [1.5, 2.5]),
+        ("sample,y\n" + "".join(f"{100 + 10 * n},{n}\n" for n in range(12)), {}, range(12)),
+        ("Barley 2026, batch 7\ny\n1.5\n2.5\n", {}, [1.5, 2.5]),
+        ("time,x,y\n,Flow,Level\n2026-03-14 10:00,Bad Input,1.5\n2026-03-14 10:01,1,2.5\n", {}, [1.5, 2.5]),
         ("x,y\n85,3\n85,25\n", {}, [3, 25]),
         ("x,y\n1,1.5\n2,true\n3,Shutdown\n4,2\n", {}, [1.5, np.nan, np.nan, 2]),
         ("Operator,Ann\nDate,2026-03-04\n\nsample,y\nS1,pending\nS2,3.5\nS3,4\n", {}, [np.nan, 3.5, 4]),
@@ -213,6 +222,12 @@ def test_numbered_tags_are_no_spectrum_and_a_row_count_is_no_id(read):
     table = read(",x1,x2,TI201,time\n0,1,2,3,0.5\n1,4,5,6,1.5\n")
     assert (table.axis, table.ids, table.times_us) == (None, None, None)
     assert list(table.columns) == ["x1", "x2", "TI201"]
+
+
+def test_an_axis_may_step_back_where_detectors_overlap(read):
+    axis = [*range(900, 1000, 2), *range(991, 1100, 4)]
+    table = read("\n".join(",".join(map(str, row)) for row in (axis, range(0, 78 * 50, 50))))
+    assert table.axis.tolist() == axis
 
 
 def test_one_spectrum_in_two_columns_needs_no_header(read):

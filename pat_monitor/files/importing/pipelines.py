@@ -13,13 +13,14 @@ from pat_monitor.chemometrics.fitting.finish import finish_calibration
 from pat_monitor.chemometrics.records import checking
 from pat_monitor.chemometrics.samples import Samples
 from pat_monitor.chemometrics.status import UNUSABLE
-from pat_monitor.chemometrics.steps import Affine, Grid, Keep, Step
+from pat_monitor.chemometrics.steps import Affine, Baseline, Grid, Keep, Step
 from pat_monitor.errors import InputError
 from pat_monitor.files.importing.transformers import as_step, class_of
 from pat_monitor.files.names import find_points
 from pat_monitor.files.numerals import Numerals
 
 _TOLERANCE = 1e-9  # relative to the largest answer
+_BASELINE_TOLERANCE = 1e-6  # its equations are so ill-conditioned that two solvers round this far apart
 _LINEAR = (
     *("LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV", "LinearSVR"),
     *("Lars", "LarsCV", "LassoLars", "LassoLarsCV", "LassoLarsIC", "BayesianRidge", "ARDRegression"),
@@ -75,9 +76,9 @@ def from_pipeline(
         calibration.predict(tags=dict(zip(tags, rows.T, strict=True))) if tags else calibration.predict(rows)
     )
     usable = scores.status & UNUSABLE == 0
-    if not usable.any() or not _agree(scores.predictions[usable], expected[usable], axis=0):
+    if not usable.any() or not _agree(scores.predictions[usable], expected[usable], chain.tolerance, axis=0):
         raise InputError(
-            f"the calibration would not give the pipeline's answers to {_TOLERANCE:g}. "
+            f"the calibration would not give the pipeline's answers to {chain.tolerance:g}. "
             "Fit the pipeline on 64-bit floats, or calibrate here instead."
         )
     return calibration
@@ -157,9 +158,9 @@ def _check_rows(count: int, samples: Samples | None) -> Floats:
     return rows
 
 
-def _agree(ours: Floats, theirs: Floats, axis: int | None = None) -> bool:
+def _agree(ours: Floats, theirs: Floats, tolerance: float, axis: int | None = None) -> bool:
     return ours.shape == theirs.shape and bool(
-        (np.abs(ours - theirs) <= _TOLERANCE * np.abs(theirs).max(axis)).all()
+        (np.abs(ours - theirs) <= tolerance * np.abs(theirs).max(axis)).all()
     )
 
 
@@ -173,6 +174,7 @@ class _Chain:
 
     def __init__(self, grid: Grid, rows: Floats, of_tags: bool) -> None:
         self.grid, self._rows, self._of_tags = grid, rows, of_tags
+        self.tolerance = _TOLERANCE
         self._steps: list[Step] = []
         self._variables = rows  # after `_steps`
         self._scalings: list[Affine] = []  # since then
@@ -195,7 +197,9 @@ class _Chain:
                 self.grid if self._projection is None else Grid(np.arange(float(width)))
             )
             theirs = np.asarray(part.transform(self._rows.copy()), np.float64)
-            if not _agree(transform(self._rows), theirs):
+            if isinstance(step, Baseline):
+                self.tolerance = _BASELINE_TOLERANCE
+            if not _agree(transform(self._rows), theirs, self.tolerance):
                 raise ValueError("with these settings it gives other numbers here")
         except (ValueError, AttributeError) as error:
             raise InputError(
