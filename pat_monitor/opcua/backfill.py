@@ -16,8 +16,9 @@ from pat_monitor.opcua.items import UNKNOWN_SIZE, value_bytes
 from pat_monitor.opcua.session import Session
 from pat_monitor.opcua.subscription import MESSAGE_BYTES
 
-FIRST_PAGE = 8
+SEARCH_S = 10.0  # a historian may take this much longer than other services
 LARGEST_PAGE = 1000
+_PAST_US = 1000  # the end of a period is left out, and its sample would show that all has been read
 # Markers that a historian makes up; no analyzer sent them.
 _MARKERS = (StatusCodes.BadBoundNotFound, StatusCodes.BadBoundNotSupported, StatusCodes.BadNoData)
 
@@ -38,7 +39,7 @@ async def _page(
         [ua.HistoryReadValueId(node)],
     )
     try:
-        code, point, samples = decoding.history_response(await session.exchange(request, extra_s=10))
+        code, point, samples = decoding.history_response(await session.exchange(request, extra_s=SEARCH_S))
     except (UaStatusCodeError, decoding.DecodeError):
         return None
     if point:
@@ -56,8 +57,8 @@ async def _span(session: Session, node: ua.NodeId, start_us: int, end_us: int) -
     backwards = len(earlier) < 2 or earlier[0].source_us >= earlier[1].source_us
     samples = [s for s in earlier[:1] if backwards and s.source_us <= start_us]
     at_us = start_us
-    while len(samples) < MOST_SAMPLES - LARGEST_PAGE - 1:
-        page = await _page(session, node, at_us, end_us + 1000, LARGEST_PAGE) or []
+    while at_us < end_us and len(samples) < MOST_SAMPLES - LARGEST_PAGE - 1:
+        page = await _page(session, node, at_us, end_us + _PAST_US, LARGEST_PAGE) or []
         new = [s for s in page if not samples or s.source_us > samples[-1].source_us]
         if not new:
             return samples, end_us
@@ -66,35 +67,27 @@ async def _span(session: Session, node: ua.NodeId, start_us: int, end_us: int) -
     return samples, min(at_us, end_us)
 
 
-class Backfill:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._page_size: dict[ua.NodeId, int] = {}
-
-    async def step(self, feed: Feed, nodes: Mapping[str, ua.NodeId], out: Delivery) -> None:
-        """Deliver one more page of the feed's hole, or close it."""
-        hole, session = feed.hole, self._session
-        assert hole is not None
-        history: dict[str, list[Sample]] = {}
-        ends = []
-        for role in feed.triggers if session.server.backfill else ():
-            if (node := nodes.get(role)) is None:
-                continue
-            size = self._page_size.get(node, FIRST_PAGE)
-            if page := await _page(session, node, hole.after_us, hole.before_us, size):
-                history[role] = page
-                largest = max(map(value_bytes, page)) or (UNKNOWN_SIZE if role == "spectrum" else 0)
-                self._page_size[node] = min(LARGEST_PAGE, max(2, MESSAGE_BYTES // (largest + 100)))
-                if hole.after_us < page[-1].source_us:
-                    ends.append(page[-1].source_us)
-        if not history:
-            feed.close()
-            return
-        until_us = min((*ends, hole.before_us))
-        if ends:
-            for role in feed.context.signals.keys() & nodes.keys():
-                history[role], complete_us = await _span(session, nodes[role], hole.after_us, until_us)
-                until_us = min(until_us, complete_us)
-        feed.fill(out, history, until_us)
-        if until_us >= hole.before_us:
-            feed.close(exhausted=True)
+async def fill_page(session: Session, feed: Feed, nodes: Mapping[str, ua.NodeId], out: Delivery) -> None:
+    """Deliver one more page of the feed's hole, or close it."""
+    hole = feed.hole
+    assert hole is not None
+    size = value_bytes(feed.newest) or (UNKNOWN_SIZE if "spectrum" in nodes else 0)
+    most = min(LARGEST_PAGE, max(2, MESSAGE_BYTES // (size + 100)))
+    history: dict[str, list[Sample]] = {}
+    for role in feed.triggers if session.server.backfill else ():
+        if role in nodes and (
+            page := await _page(session, nodes[role], hole.after_us, hole.before_us + _PAST_US, most)
+        ):
+            history[role] = page
+    if not history:
+        feed.close()
+        return
+    ends = [page[-1].source_us for page in history.values() if page[-1].source_us > hole.after_us]
+    until_us = min((*ends, hole.before_us))
+    if ends:
+        for role in feed.context.signals.keys() & nodes.keys():
+            history[role], complete_us = await _span(session, nodes[role], hole.after_us, until_us)
+            until_us = min(until_us, complete_us)
+    feed.fill(out, history, until_us)
+    if until_us >= hole.before_us:
+        feed.close(exhausted=True)

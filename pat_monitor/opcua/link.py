@@ -17,7 +17,7 @@ from pat_monitor.core.acquisition.feed import Feed
 from pat_monitor.core.acquisition.samples import Doubt
 from pat_monitor.core.events import Delivery, Gap, Output, Trouble
 from pat_monitor.errors import InputError
-from pat_monitor.opcua.backfill import Backfill
+from pat_monitor.opcua.backfill import fill_page
 from pat_monitor.opcua.channel import FAULTS, LOGIN_REFUSED, explain, status_name
 from pat_monitor.opcua.intake import Intake
 from pat_monitor.opcua.items import Watch, WatchEnded
@@ -43,7 +43,8 @@ COUNTERS = (
     "writes",
     "write_failures",
 )
-BACKFILL_S = 60.0  # live readings wait no longer for history
+BACKFILL_S = 60.0  # of reading history, while live readings wait
+BACKFILL_TRIES = 3
 BACKFILL_TURN_S = 1.0
 OUTAGE = Doubt("the link was down for longer than the server's queue lasts", False)
 
@@ -72,13 +73,12 @@ class Link:
             else Subscription(session, self.counters)
         )
         self._intake = Intake(session, self._watch, self.counters, resume)
-        self._backfill = Backfill(session)
         self._writer = Writer(session, self.counters, self._report)
         self._out = Delivery()
         self._told: dict[tuple[str, str], str | None] = {("link", name): ""}
         self._streams: Mapping[str, Stream] | None = None
         self._watching = False
-        self._backfill_until_s: float | None = None
+        self._backfill_spent_s = 0.0
         self.update(streams)
 
     def update(self, streams: Mapping[str, Stream]) -> None:
@@ -120,7 +120,7 @@ class Link:
         same_session = await self._session.connect()
         self.counters["sessions"] += not same_session
         self.counters["reconnects"] += self.counters["sessions"] > 1 or same_session
-        self.progress_s, self._backfill_until_s = steady_s(), None
+        self.progress_s = steady_s()
         # After a restart, our subscription's number may be another client's.
         restarted = self._session.started != started
         if self._watching and not restarted and await self._watch.resume(same_session=same_session):
@@ -172,18 +172,22 @@ class Link:
     async def _fill_holes(self) -> None:
         turn_ends_s = steady_s() + BACKFILL_TURN_S
         while feed := next((t for t in self._intake.busy if isinstance(t, Feed) and t.wants_history), None):
-            self._backfill_until_s = self._backfill_until_s or steady_s() + BACKFILL_S
             if steady_s() > turn_ends_s:
                 return
             found, before = self._intake.found.get(feed), len(self._out.readings)
-            if found is None or steady_s() > self._backfill_until_s:
+            if found is None or self._backfill_spent_s >= BACKFILL_S:
                 feed.close()
             else:
-                await self._backfill.step(feed, found.nodes, self._out)
+                began_s = steady_s()
+                # This stays charged if the step ends the connection, or a server that can't bear a
+                # HistoryRead would be asked again for ever while the live readings wait.
+                self._backfill_spent_s += BACKFILL_S / BACKFILL_TRIES
+                await fill_page(self._session, feed, found.nodes, self._out)
+                self._backfill_spent_s += steady_s() - began_s - BACKFILL_S / BACKFILL_TRIES
             self.counters["history_readings"] += len(self._out.readings) - before
             self._intake.flush(self._out)
             await self._send()
-        self._backfill_until_s = None
+        self._backfill_spent_s = 0.0
 
     def _report(self, trouble: Trouble) -> None:
         # Only the latest word on each subject waits, so this stays small while `deliver` is slow.

@@ -9,11 +9,17 @@ from tests.support.node_server import NodeServer
 
 
 @pytest.fixture(scope="package")
-def server():
-    """Shared by the tests that don't restart it."""
+def shared_server():
     access = {"secure": True, "login": f"monitor:{PASSWORD}", "anonymous": True}
     with NodeServer(streams=2, rate=20, stamp=True, adi=True, max_read=3, **access) as running:
         yield running
+
+
+@pytest.fixture
+def server(shared_server):
+    """For the tests that don't restart it."""
+    yield shared_server
+    shared_server.ask("end_sessions")
 
 
 @pytest.fixture

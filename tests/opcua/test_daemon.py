@@ -22,13 +22,14 @@ async def test_its_own_downtime_is_backfilled_and_the_server_s_is_a_gap(tmp_path
             process.kill()
         async with monitor.running():
             filled = monitor.audit(server, await monitor.caught_up())
-            server.restart(shift_namespace=True, late_nodes=1)
+            server.restart(shift_namespace=True, late_nodes=2)
             await monitor.caught_up()
             after = monitor.audit(server, await monitor.caught_up())
     assert [filled[word] for word in ("lost", "duplicated", "wrong", "in gaps")] == [0, 0, 0, 0]
     assert monitor.export("s0")["status"].str.contains("backfilled").any()
     assert (after["duplicated"], after["wrong"]) == (0, 0)
     assert after["lost"] == after["in gaps"] > 0
+    assert list(monitor.export("s0", "gaps")["reason"]) == ["the server restarted"]
 
 
 async def test_write_back_follows_the_stream_through_a_link_failure(tmp_path):

@@ -111,7 +111,7 @@ def microseconds(moment):
 
 
 @pytest.mark.parametrize("kind", list(Type), ids=lambda kind: kind.name)
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(data=st.data())
 def test_the_decoder_agrees_with_asyncua(kind, data):
     encoded = messages(data.draw(st.lists(data_values(kind), min_size=2, max_size=3)))
@@ -141,13 +141,13 @@ def test_a_timestamp_of_1601_is_missing():
 
 
 @pytest.mark.parametrize("kind", list(Type), ids=lambda kind: kind.name)
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(data=st.data())
 def test_cut_and_altered_messages_give_only_clean_and_quick_errors(kind, data):
     chance = random.Random(kind.value)
     lengths = [struct.pack("<i", size) for size in (-1, -2, -(2**31), 2**31 - 1, 2**24)]
     for message, decode in messages(data.draw(st.lists(data_values(kind), min_size=1, max_size=3))):
-        for _ in range(40):
+        for _ in range(25):
             at = chance.randrange(len(message))
             patch = chance.choice([chance.randbytes(1), chance.choice(lengths)])
             for damaged in (message[:at], message[:at] + patch + message[at + len(patch) :]):

@@ -28,7 +28,7 @@ async def test_readings_come_as_the_server_made_them(server, rig):
             assert reading.status == 0
         assert list(reading.axis) == list(axis)
     assert [(trouble.kind, trouble.problem) for trouble in link.troubles] == [("link", None)]
-    assert server.ask("sessions") == 0
+    await until(lambda: server.ask("sessions") == 0)
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -1,4 +1,4 @@
-"""Restarts of the server and of the monitor."""
+"""Starts of the monitor, and what it finds of the time before. test_daemon.py restarts the server."""
 
 import asyncio
 
@@ -8,6 +8,7 @@ from pat_monitor.chemometrics.status import Status
 from tests.opcua.rig import now_ms, replayed, until
 from tests.support.flaky_proxy import FlakyProxy
 from tests.support.node_server import NodeServer, node, value
+from tests.support.parts import free_port
 
 
 @pytest.fixture(scope="module")
@@ -16,22 +17,13 @@ def historian():
         yield running
 
 
-async def test_the_right_values_return_after_a_restart_and_the_gap_is_on_record(rig):
-    with NodeServer(rate=20, stamp=True) as server:
-        server.stop()
-        async with rig(server, s=replayed()) as link:
-            assert "connection refused" in await until(lambda: link.problem("link"))
-            await asyncio.to_thread(server.start)
-            await link.more(10)
-            await asyncio.to_thread(server.restart, shift_namespace=True, late_nodes=3)
-            await link.more(10)
-    assert min(link.numbers()) >= 0  # the namespace that took our index holds -1
-    (gap,) = link.gaps
-    assert (gap.missing, gap.reason) == (link.missing(), "the server restarted")
-    times = [reading.time_us for reading in link.readings]
-    assert times[times.index(gap.after_us) + 1] == gap.before_us
-    assert "no such node" in link.told("node")[0]
-    assert (link.problem("link"), link.problem("node")) == (None, None)
+async def test_the_monitor_may_start_while_the_server_is_down(server, rig):
+    proxy = FlakyProxy(server.port, free_port())
+    async with rig(proxy, s=replayed()) as link:
+        assert "connection refused" in await until(lambda: link.problem("link"))
+        async with proxy:
+            await link.more()
+            assert link.told("link")[1:] == [None]
 
 
 @pytest.mark.parametrize("inputs", [{}, {"counter": node("Stream0.Counter")}, {"period_s": 0.05}], ids=str)
@@ -69,6 +61,20 @@ async def test_what_the_history_no_longer_holds_is_a_gap(historian, rig, name):
         await until(lambda: 300 in link.numbers())
     assert link.missing() == 0
     assert [(gap.after_us, gap.missing) for gap in link.gaps] == [(start * 1000, link.numbers()[0] - 1)]
+
+
+async def test_a_historian_that_hangs_does_not_hold_up_live_readings_for_ever(
+    historian, rig, name, monkeypatch
+):
+    monkeypatch.setattr("pat_monitor.opcua.backfill.SEARCH_S", 0)
+    start = now_ms()
+    historian.set(name("x"), [1.0, 0.0], time_ms=start, history=100)
+    historian.ask("hang_history", name("x"))
+    resume = {"s": (start - 5000) * 1000}
+    async with rig(historian, {"timeout_s": 1.0}, resume, s={"spectrum": node(name("x"))}) as link:
+        await link.count(1)
+    assert (link.numbers(), len(link.gaps)) == ([1], 1)
+    assert link.counters["reconnects"] >= 1
 
 
 async def test_without_history_our_downtime_is_a_gap(server, rig):

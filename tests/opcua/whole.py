@@ -8,13 +8,15 @@ import time
 
 import numpy as np
 import pandas as pd
+from click.testing import CliRunner
 
 from pat_monitor import save_calibration
+from pat_monitor.cli import group
 from tests.opcua.rig import PASSWORD, trust_server, until
 from tests.support import site
 from tests.support.flaky_proxy import FAULTS, FlakyProxy
 from tests.support.node_server import NodeServer, node
-from tests.support.parts import free_port, pat_monitor
+from tests.support.parts import free_port
 
 RATE = 20
 STREAMS = 2
@@ -67,9 +69,8 @@ class Monitor:
         return now_s
 
     def export(self, stream, what="results"):
-        return pd.read_csv(
-            io.StringIO(pat_monitor("export", self.config, "--stream", stream, "--what", what).stdout)
-        )
+        arguments = ["export", str(self.config), "--stream", stream, "--what", what]
+        return pd.read_csv(io.StringIO(CliRunner().invoke(group, arguments, catch_exceptions=False).stdout))
 
     def audit(self, server, until_s):
         totals = dict.fromkeys(("due", "lost", "duplicated", "wrong", "in gaps"), 0)

@@ -170,6 +170,7 @@ function commands(server, namespace) {
     last_sequence: () => subscriptions()[0]._sequence_number_generator.future(),
     // Faults
     sequence: (next) => subscriptions().forEach((one) => one._sequence_number_generator._set(next)),
+    hang_history: (name) => void (find(name).historyRead = () => new Promise(() => {})),
     forget_sent: () => subscriptions().forEach((one) => one._sent_notification_messages.splice(0)),
     end_subscriptions: () => sessions().forEach((session) => session.publishEngine.subscriptions.forEach((one) => session.deleteSubscription(one.id))),
     end_sessions: (keep) => sessions().forEach((session) => server.engine.closeSession(session.authenticationToken, !keep, "Timeout")),

@@ -61,6 +61,7 @@ class Context:
         self.signals: dict[str, Signal] = {}
         self.axes = Axes()
         self.axis_only = True
+        self.tag_names = tuple(inputs.tags)
         self._tags = [
             (self.watch(TAG + name), (tag.max_age_s or math.inf) * 1e6) for name, tag in inputs.tags.items()
         ]

@@ -28,12 +28,13 @@ from pat_monitor.core.acquisition.samples import (
 )
 from pat_monitor.core.acquisition.scans import Scans
 from pat_monitor.core.acquisition.timeline import Timeline, regular_spacing_us
-from pat_monitor.core.events import Delivery, Gap, Reading
+from pat_monitor.core.events import CLOCK_STEP, Delivery, Gap, Reading
 
 SETTLE_S = 0.5  # how long a reading waits for a value that usually comes with it
 PRESENT_S = 10.0  # a reading is the present for this long, or until the next is due
 
 OVERFLOWED = Doubt("the server's queue overflowed", True)
+_LONGEST_OVERLAP_US = 86_400_000_000  # a clock that goes back further was reset, and was right before
 _BACKFILLED = Status.BACKFILLED.value
 
 # A sample, its arrival, its age then in seconds, a doubt about the step to it, and whether it came first.
@@ -71,7 +72,7 @@ class Feed:
         self._fresh: set[str] = set()  # roles whose next sample is a first value, not a change
         self._first_tags: dict[str, Sample] = {}
         self._scan_since_s = 0.0
-        self._newest: Sample | None = before._newest if before else None
+        self.newest: Sample | None = before.newest if before else None
         self._doubt: Doubt | None = before._doubt if before else Doubt("the monitor was not running", True)
 
     @property
@@ -136,7 +137,7 @@ class Feed:
                 age_s = min(unseen_s, (now_us - (server_us or source_us or now_us)) / 1e6)
             doubt = OVERFLOWED if code & OVERFLOW == OVERFLOW else self._doubt
             self._waiting.append((sample, moment, age_s, doubt, False))
-            self._newest, self._doubt = sample, None
+            self.newest, self._doubt = sample, None
 
     def _take_first(self, sample: Sample, moment: Moment) -> None:
         """A first value may be a placeholder, or a reading that we have had."""
@@ -146,7 +147,7 @@ class Feed:
         blank = self._trigger == "spectrum" and not sample.code & BAD and _spectrum(sample.value) is None
         if blank or sample.code & CODE == WAITING_FOR_INITIAL_DATA:
             return
-        newest, last_us = self._newest, self.timeline.last_us
+        newest, last_us = self.newest, self.timeline.last_us
         if newest is None:
             had, same_time = bool(last_us) and sample.source_us <= last_us, sample.source_us == last_us
         else:
@@ -159,14 +160,14 @@ class Feed:
             return
         oldest_us = min(filter(None, (sample.source_us, sample.server_us, moment.server_us)), default=0)
         self._waiting.append((sample, moment, (moment.server_us - oldest_us) / 1e6, self._doubt, True))
-        self._newest, self._doubt = sample, None
+        self.newest, self._doubt = sample, None
 
     def _take_scans(self, scans: Scans, moment: Moment, patient: bool) -> None:
         if self._first_tags:
             if patient and self._fresh and moment.now_s - self._scan_since_s < SETTLE_S:
                 return  # the other tags' first values may be in the next message
             last = max(self._first_tags.values(), key=lambda sample: sample.source_us)
-            stamped_us = self._newest.source_us if self._newest else 0
+            stamped_us = self.newest.source_us if self.newest else 0
             if last.source_us >= stamped_us and not all(s.code & BAD for s in self._first_tags.values()):
                 self._take_first(Sample(None, 0, last.source_us, last.server_us), moment)
                 scans.begin_at(last.source_us, self._first_tags)
@@ -203,8 +204,8 @@ class Feed:
                 if len(value) == len(axis) if axis is not None else len(value) and not context.signals:
                     time_us = timeline.place(source_us, server_us)
                     if time_us != source_us:
-                        status |= Status.TIME_REPLACED.value
-                    out.readings.append(Reading(self.stream, time_us, value, axis, (), status))
+                        status |= self._replaced(out, source_us, time_us)
+                    out.readings.append(Reading(self.stream, time_us, value, axis, (), status, None, ()))
                     waiting.popleft()
                     continue
 
@@ -278,7 +279,7 @@ class Feed:
         context, after_us = self.context, self.timeline.last_us
         time_us = self.timeline.place(sample.source_us, server_us)
         if time_us != sample.source_us:
-            status |= Status.TIME_REPLACED.value
+            status |= self._replaced(out, sample.source_us, time_us)
         if loss:
             missing, reason = loss
             out.gaps.append(
@@ -292,7 +293,19 @@ class Feed:
         tags, tag_status = context.tags_at(*at)
         batch, state = context.state_at(*at)
         status |= quality | tag_status | state
-        out.readings.append(Reading(self.stream, time_us, spectrum, axis, tags, status, batch))
+        out.readings.append(
+            Reading(self.stream, time_us, spectrum, axis, tags, status, batch, context.tag_names)
+        )
+
+    def _replaced(self, out: Delivery, source_us: int, time_us: int) -> int:
+        """The status of a reading whose timestamp could not stand."""
+        behind = self.timeline.behind
+        # The second reading shows that it was the clock, and not one wild stamp.
+        if behind == 2 and time_us - source_us < _LONGEST_OVERLAP_US:
+            out.gaps.append(
+                Gap(stream=self.stream, after_us=source_us, before_us=time_us, missing=0, reason=CLOCK_STEP)
+            )
+        return (Status.TIME_REPLACED | (Status.CLOCK_STEPPED if behind else 0)).value
 
     def _measured(
         self, sample: Sample, at: tuple[int, int]

@@ -5,6 +5,7 @@ from itertools import pairwise
 from statistics import median
 
 CLOCKS_DIFFER_US = 600_000_000
+_STEP_US = 30_000_000  # less matters little to a lab sample
 WILD_US = 7 * 86_400_000_000
 
 
@@ -13,6 +14,7 @@ class Timeline:
         self.last_us = last_us or 0  # 0: no reading yet
         self._source_us = self.last_us
         self._server_us = 0
+        self.behind = 0  # readings in a row from a clock that stepped well back, and has yet to catch up
         self._recent: deque[int] = deque(maxlen=9)
 
     def keeps(self, source_us: int, server_us: int) -> bool:
@@ -32,6 +34,8 @@ class Timeline:
         time_us = source_us
         if not 0 < source_us - self.last_us <= WILD_US and not self.keeps(source_us, server_us):
             time_us = self._replacement(source_us, server_us)
+        stepped = time_us - source_us > _STEP_US and source_us and source_us != self._source_us
+        self.behind = self.behind + 1 if stepped else 0
         self.last_us, self._source_us, self._server_us = time_us, source_us, server_us
         self._recent.append(time_us)
         return time_us
