@@ -38,6 +38,7 @@ class Status(IntFlag):
     BACKFILLED = 1 << 23
     TIME_REPLACED = 1 << 24
     UNCHECKED = 1 << 25  # the calibration has no limits
+    CLOCK_STEPPED = 1 << 26
 
 
 # Plain integers, because IntFlag arithmetic is too slow for work done on each reading.

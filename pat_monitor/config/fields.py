@@ -13,6 +13,8 @@ class Section(BaseModel):
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path can't hold a null character")
     return Path((info.context or {}).get("folder", "")) / path
 
 

@@ -95,6 +95,10 @@ class Stream(Inputs):
         return [node for node in (*nodes, self.write.health_node, self.write.heartbeat_node) if node]
 
     @property
+    def write_server(self) -> str | None:
+        return self.write.server or self.server
+
+    @property
     def servers(self) -> set[str]:
         """Those that it reads from or writes to."""
         lab = self.lab and self.lab.opcua and self.lab.opcua.server

@@ -68,6 +68,7 @@ KINDS = {
     "lab_disagrees": Kind("alarm", _OFF_SPEC, "Release on lab values until the cause is found."),
     "lab_overdue": Kind("warning", _MAINTAIN, "Take a lab sample.", (*_BLIND, "lab_source")),
     "lab_source": Kind("warning", _MAINTAIN, "Check the lab node or export that is named.", ("link_lost",)),
+    "clock_differs": Kind("warning", _MAINTAIN, "Set the clocks, or lab samples may be paired wrongly."),
     "recalibration_advised": Kind("warning", _MAINTAIN, "Run `pat-monitor refit`, or recalibrate."),
     "correction_held": Kind(
         "alarm", _OFF_SPEC, "Check the last lab values. Then withdraw one, approve the step, or reset."),
@@ -77,4 +78,3 @@ KINDS = {
 # fmt: on
 
 SITE_KINDS = ("link_lost", "storage", "store_damaged", "configuration")
-OUTLIER_KINDS = ("residual", "leverage", "neighbour")

@@ -29,7 +29,7 @@ _SLOW = {  # on above, off below, message
     # In standard deviations of log Q. The warning limit is near 1.7.
     "slow_shift": (1.0, 0.6, "Q has stayed above its usual level"),
 }
-FIT_KINDS = (*_QUICK, *_SLOW)
+QUICK_KINDS, FIT_KINDS = tuple(_QUICK), (*_QUICK, *_SLOW)
 _ANY_QUICK = OUTLIER | int(Status.OUT_OF_RANGE)
 _PAST_Q, _PAST_LEVERAGE = _RESIDUAL | int(Status.RESIDUAL_WARNING), _LEVERAGE | int(Status.LEVERAGE_WARNING)
 _MOST_WEIGHT, _CLIP = 0.05, 3.0  # of one reading in a slow average

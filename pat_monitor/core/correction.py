@@ -3,7 +3,7 @@
 The proposal is a fold over the valid pairs in sampling order, so the order of arrival can't change it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pat_monitor.chemometrics.drift import Correction, Features, Learner
 from pat_monitor.chemometrics.drift.validation import Validation
 from pat_monitor.config.streams import Mode, PropertySettings
+from pat_monitor.core.lab_versions import Version, standing
 
 BEGINNING_US = -(2**62)
 
@@ -31,10 +32,20 @@ class Control:
     released_us: tuple[int, ...] = ()  # sampling times of pairs whose step was approved
     set_aside: tuple[tuple[int, int], ...] = ()  # spans (after, through] of lab versions' serials
 
-    def objection(self, drawn_us: int, serial: int) -> str | None:
+    def objection(self, drawn_us: int, versions: Sequence[Version]) -> str | None:
         if drawn_us < self.reset_us:
             return "it was drawn before a reset"
-        if any(after < serial <= through for after, through in self.set_aside):
+        if not self.set_aside:
+            return None
+        # A sample that was known before stays, as corrected. One that is corrected afterwards comes back.
+        content = standing(versions).content
+        first, said = (
+            min(v.serial for v in versions),
+            min((v.serial for v in versions if v.content == content), default=0),
+        )
+        if all(
+            any(after < serial <= through for after, through in self.set_aside) for serial in (first, said)
+        ):
             return "it was set aside by a rollback"
         return None
 

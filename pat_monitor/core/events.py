@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from pat_monitor.chemometrics.arrays import Floats
 
+CLOCK_STEP = "the analyzer's clock stepped back, so these times occur twice"  # a `Gap`'s reason
+
 
 class Reading(NamedTuple):
     """One measurement of a stream. A tuple, because thousands are made each second.
@@ -18,9 +20,12 @@ class Reading(NamedTuple):
     time_us: int
     spectrum: NDArray[Any] | None  # 1-D, in the analyzer's own number type
     axis: Floats | None  # the same object for as long as the axis is unchanged
-    tags: tuple[float, ...] = ()  # in the configuration's order; NaN where missing, Bad or too old
+    tags: tuple[float, ...] = ()  # NaN where missing, Bad or too old
     status: int = 0  # `Status` bits that the source can tell, such as BAD_QUALITY, SUSPENDED or BACKFILLED
     batch: str | None = None
+    tag_names: tuple[str, ...] | None = (
+        None  # of `tags`; a live source gives them, as a reload may overtake it
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,3 +91,8 @@ class Output:
     value: float | int | bool | None  # None, with Bad quality: keep the number that is there
     quality: Literal["good", "uncertain", "bad"] | None  # None: write no status code
     time_us: int
+
+
+def storable(text: str) -> str:
+    """Spell out the bytes of a file's name that are not UTF-8, which neither SQLite nor JSON takes."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")

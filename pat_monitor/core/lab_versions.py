@@ -61,3 +61,15 @@ def objection(version: Version, unit: str | None) -> str | None:
     if unit and version.unit and "".join(version.unit.split()).lower() != "".join(unit.split()).lower():
         return f"its unit is {version.unit!r}, but the calibration's is {unit!r}"
     return None
+
+
+def absurdity(value: float | None, predicted: float, low: float, high: float) -> str | None:
+    """Control systems send such numbers as -9999 for "no value". No drift is five calibrated ranges wide."""
+    reach = 5 * (high - low)
+    if (
+        value is not None
+        and reach > 0
+        and not min(low, predicted) - reach <= value <= max(high, predicted) + reach
+    ):
+        return f"{value:g} is far outside the calibrated range, {low:.4g} to {high:.4g}"
+    return None

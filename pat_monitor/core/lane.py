@@ -9,7 +9,7 @@ from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift import Features
 from pat_monitor.chemometrics.scores import Scores
-from pat_monitor.chemometrics.status import UNUSABLE, Status
+from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status
 from pat_monitor.config.streams import PropertySettings, Stream
 from pat_monitor.core.checks import FitChecks
 from pat_monitor.core.correction import Track
@@ -17,6 +17,7 @@ from pat_monitor.core.results import HALF_WIDTH, REVISION, VALUE, Layout, offset
 from pat_monitor.core.scoring import Binding
 from pat_monitor.core.specification import Specification
 
+UNTRUSTED = OUTLIER | int(Status.OUT_OF_RANGE)
 _SCORES = [field.name for field in fields(Scores)]
 
 
@@ -54,7 +55,7 @@ class Lane:
         self.tracks: tuple[Track, ...] = ()  # by property; none on a stream without a lab
         self.corrected = False
         self.latest: Result | None = None
-        self.trusted: Result | None = None  # the latest that was no outlier
+        self.trusted: Result | None = None  # the latest that was not `UNTRUSTED`
 
     def succeed(self, old: "Lane", *, with_checks: bool) -> None:
         """Carry on from the same calibration's lane before a change of settings."""

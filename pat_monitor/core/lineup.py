@@ -27,10 +27,15 @@ class Lineup:
 
         return chosen(self) == chosen(other)
 
+    def with_shadow(self, id: str, name: str) -> "Lineup":
+        if id in self.names:
+            return self
+        return replace(
+            self, shadow=(*self.shadow, id), names={**self.names, id: distinct_name(name, id, self.names)}
+        )
+
     def swapped(self, live: str, candidate: str) -> "Lineup":
         """Put a shadow calibration in a live one's place, and the live one in shadow."""
-        if live not in self.live or candidate not in self.shadow:
-            return self
 
         def swap(ids: tuple[str, ...]) -> tuple[str, ...]:
             return tuple({live: candidate, candidate: live}.get(id, id) for id in ids)

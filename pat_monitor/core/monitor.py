@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pat_monitor.chemometrics.scores import Scores
-from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status
+from pat_monitor.chemometrics.status import UNUSABLE, Status
 from pat_monitor.core.alarms import AlarmBoard
 from pat_monitor.core.events import Reading
-from pat_monitor.core.lane import Lane, Result
+from pat_monitor.core.lane import UNTRUSTED, Lane, Result
 from pat_monitor.core.results import Layout, Now, Scored, Taken, offset
 from pat_monitor.core.scoring import Bank, Banks, tabulate
 from pat_monitor.core.stream import BACKFILLED, StreamState
@@ -51,8 +51,8 @@ class Monitor:
         slot = 0
         for index, reading in enumerate(readings):
             stream = self.streams[reading[0]]
-            packed, status = stream.admit(reading)
-            layout = stream.layout
+            packed, status = stream.admission.admit(reading)
+            layout = stream.admission.layout
             lanes = stream.active if reading[6] == stream.batch else stream.lanes_for(reading[6])
             if not lanes or lanes[0].shadow:
                 unmatched = status if status & UNUSABLE else status | _NO_CALIBRATION
@@ -137,7 +137,7 @@ def _judge(lane: Lane, result: Result, now_us: int) -> None:
     time_us, status, numbers, _, _, _ = result
     if status & UNUSABLE:
         return
-    if not status & OUTLIER:
+    if not status & UNTRUSTED:
         lane.trusted = result
     if lane.checks:
         lane.checks.observe(status, numbers, time_us, now_us)

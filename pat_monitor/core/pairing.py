@@ -7,6 +7,7 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status, status_text
 from pat_monitor.config.streams import Lab
+from pat_monitor.core.events import CLOCK_STEP
 from pat_monitor.core.results import FROZEN, Results, offset
 
 NEIGHBOURS = 10  # readings on each side that a reading is compared with
@@ -53,7 +54,13 @@ def pair(
         held = f"its reading is unusable: {status_text(int(status[nearest]) & UNUSABLE)}"
         return Pair(reading_us=reading_us, held=held)
 
+    if status[nearest] & Status.CLOCK_STEPPED:
+        return Pair(reading_us=reading_us, held=CLOCK_STEP)
+
     run = _run(results, nearest)
+    if gated and spacing_us:
+        holes = np.flatnonzero(np.diff(times) > 3 * spacing_us)
+        run = run[np.searchsorted(holes, run) == np.searchsorted(holes, nearest)]
     first = np.searchsorted(times, min(target_us, sampled_us), side="right") - 1
     last = np.searchsorted(times, max(target_us, sampled_us))
     if max(first, 0) < run[0] or min(last, len(times) - 1) > run[-1]:

@@ -107,7 +107,7 @@ def calibration_problems(stream: Stream, loaded: Mapping[Path, Calibration]) -> 
 
 
 def shared_outputs(streams: Mapping[str, Stream]) -> Iterator[str]:
-    written = Counter((s.write.server or s.server, node) for s in streams.values() for node in s.write_nodes)
+    written = Counter((s.write_server, node) for s in streams.values() for node in s.write_nodes)
     for (_, node), count in written.items():
         if count > 1:
             yield f"streams: {count} values are written to {node}; give each its own node"

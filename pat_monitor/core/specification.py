@@ -30,6 +30,12 @@ class Specification:
         ]
         self.excursions = Counter(dict.fromkeys(specification_limits(limits), 0))  # readings, by alarm
 
+    def clear(self, now_us: int) -> None:
+        """The property is no longer predicted."""
+        for kind, _, _, delay in reversed(self._checks):
+            delay.force(False)
+            self._board.set(self._stream, kind, self._name, None, now_us)
+
     def count(self, value: float) -> None:
         """Take a reading that came too late to raise an alarm."""
         for kind, side, limit, _ in self._checks:

@@ -2,24 +2,23 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from struct import Struct
 
 from pat_monitor.chemometrics.status import UNUSABLE, Status, status_text
 from pat_monitor.config.streams import Stream
+from pat_monitor.core.admission import FROZEN, Admission
 from pat_monitor.core.alarm_kinds import Health
 from pat_monitor.core.alarms import AlarmBoard
 from pat_monitor.core.checks import FIT_KINDS, FitChecks
 from pat_monitor.core.debounce import Debounce
-from pat_monitor.core.events import Reading
-from pat_monitor.core.lab_alarms import LAB_KINDS, lab_alarms
+from pat_monitor.core.lab_alarms import LAB_KINDS, LabWatch, lab_alarms
 from pat_monitor.core.lane import Lane, Result
 from pat_monitor.core.lineup import Lineup
 from pat_monitor.core.pace import Pace
-from pat_monitor.core.results import VALUE, Layout, Now, offset
+from pat_monitor.core.results import VALUE, Now, offset
 from pat_monitor.core.setup import tag_names
 from pat_monitor.core.specification import Specification, specification_limits
 
-BACKFILLED, FROZEN, SUSPENDED = int(Status.BACKFILLED), int(Status.FROZEN), int(Status.SUSPENDED)
+BACKFILLED, SUSPENDED = int(Status.BACKFILLED), int(Status.SUSPENDED)
 _BAD = UNUSABLE & ~(FROZEN | SUSPENDED)
 
 
@@ -41,15 +40,11 @@ class StreamState:
         self.pending: Lineup | None = None  # configured, but not yet approved
         self.properties: tuple[str, ...] = ()  # that any lane predicts
         self.misfit = ""  # why the input did not suit a calibration, when last it did not
-        self.lab_patience_us: dict[str, tuple[int | None, int]] = {}  # by property: last sample, and wait
         self._resumed_s = pace.heard_s  # when the gate last opened
         self._relinked_s: float | None = None  # when the link came back, until a reading does too
-        self._excused: frozenset[str] = frozenset()
+        self._excused: frozenset[str] | None = None
         self._silent = board.is_active(name, "no_data")
-        self.layout = Layout.of(None, None, ())
-        self._form: tuple[object, ...] = ()
-        self._axis: object = None
-        self._spectrum, self._repeats = b"", 0
+        self.admission, self.lab_watch = Admission(), LabWatch(board, name)
 
     def configure(
         self, settings: Stream, lineup: Lineup, pending: Lineup | None, lanes: Sequence[Lane], now_us: int
@@ -59,8 +54,7 @@ class StreamState:
         same_limits = same_delays and settings.properties == self.settings.properties
         self.settings, self.lineup, self.pending = settings, lineup, pending
         self.pace.configure(settings.alarms.no_data_s, settings.period_s)
-        self._form, self.tag_names = (), tag_names(settings, (lane.calibration for lane in lanes))
-        self._tags = Struct(f"<{len(self.tag_names)}d")
+        self.admission.configure(settings, tag_names(settings, (lane.calibration for lane in lanes)))
         if not same_delays:
             self._bad = Debounce(settings.alarms, on=self.board.is_active(self.name, "bad_data"))
             self._frozen = Debounce(settings.alarms, on=self.board.is_active(self.name, "frozen"))
@@ -86,7 +80,7 @@ class StreamState:
                 ]
         names = (known.name for lane in self.lanes.values() for known in lane.calibration.properties)
         self.properties, self.active = tuple(dict.fromkeys(names)), self.lanes_for(self.batch)
-        self.lab_patience_us = {}
+        self.lab_watch.patience = {}
         possible = self._possible_alarms()
         self.alarm_kinds = sorted({kind for kind, _ in possible})
         for alarm in self.board.of(self.name):
@@ -106,35 +100,10 @@ class StreamState:
         if self.settings.lab:
             names = {p.name for lane in live for p in lane.calibration.properties}
             possible |= {(kind, name) for kind in (*LAB_KINDS, "lab_overdue") for name in names}
-            possible |= {("lab_source", ""), ("approval_needed", "")}
+            possible |= {("lab_source", ""), ("approval_needed", ""), ("clock_differs", "")}
         if self.settings.write_nodes:
             possible.add(("write_failed", ""))
         return possible
-
-    def remember(self, spectrum: bytes, status: int) -> None:
-        """Recall the last stored reading, so that a restart doesn't thaw a frozen analyzer."""
-        self._spectrum, self._repeats = spectrum, 2**31 if status & FROZEN else 0
-
-    def admit(self, reading: Reading) -> tuple[bytes, int]:
-        """A reading's bytes, as `layout` then describes them, and its status before scoring."""
-        _, _, spectrum, axis, tags, status, _ = reading
-        form = (None,) if spectrum is None else (spectrum.dtype, spectrum.size)
-        if axis is not self._axis or form != self._form:
-            self._axis, self._form = axis, form
-            self.layout = Layout.of(spectrum, axis, self.tag_names)
-        data = b"" if spectrum is None else spectrum.tobytes()
-        if data and not status & UNUSABLE:
-            # Real spectra carry noise. Tags alone may rightly stand still.
-            self._repeats = self._repeats + 1 if data == self._spectrum else 0
-            self._spectrum = data
-            if self._repeats >= self.settings.alarms.frozen_readings:
-                status |= FROZEN
-        elif not data and not status & UNUSABLE and self.settings.has_spectrum:
-            status |= int(Status.EMPTY)
-        if count := len(self.layout.tags):
-            # A reading that was assembled just before a reload may have the old tags.
-            data += self._tags.pack(*(tags if len(tags) == count else [float("nan")] * count))
-        return data, status
 
     def enter_batch(self, batch: str | None, now_us: int) -> None:
         self.batch, before, self.active = batch, self.active, self.lanes_for(batch)
@@ -145,6 +114,12 @@ class StreamState:
                     lane.checks.clear(now_us)
         if before != self.active:
             self.judge_corrections(now_us)
+        # A tag that can't be read is a fault, and must not clear an alarm about the product.
+        for name in set(self.properties) - self.published().keys() if batch is not None else ():
+            for kind in LAB_KINDS:
+                self.board.set(self.name, kind, name, None, now_us)
+            if name in self.specifications:
+                self.specifications[name].clear(now_us)
 
     def published(self) -> dict[str, tuple[Lane, int]]:
         """By property: the lane that gives it in the present batch, and its column there."""
@@ -158,7 +133,8 @@ class StreamState:
     def judge_corrections(self, now_us: int) -> None:
         if not self.settings.lab:
             return
-        for name, (lane, column) in self.published().items():
+        self.lab_watch.published = published = self.published()
+        for name, (lane, column) in published.items():
             for kind, message in lab_alarms(lane.tracks[column]).items() if lane.tracks else ():
                 self.board.set(self.name, kind, name, message, now_us)
         waiting = "Changed calibrations run in shadow until they are approved" if self.pending else None
@@ -182,7 +158,7 @@ class StreamState:
     def _excuse(self, now: Now) -> None:
         """A lost link remains the cause of a silence until the first reading after it is due."""
         back_s = self._relinked_s
-        if not (self._excused or self.link_lost or self.suspended):
+        if self._excused == frozenset() and not (self.link_lost or self.suspended):
             return
         if back_s is not None and (self.pace.heard_s >= back_s or self.pace.overdue(back_s, now.steady_s)):
             self._relinked_s = None
@@ -223,14 +199,8 @@ class StreamState:
                 self._announce_bad(now.wall_us)
             message = f"No reading for over {self.pace.allowed_s:.3g} s"
             self.board.set(self.name, "no_data", "", message, now.wall_us)
-        if not self.lab_patience_us or self.first_us is None:
-            return
-        stream_us = self.clock_us(now.steady_s) or 0
-        for name, (sampled_us, patience_us) in self.lab_patience_us.items():
-            late = stream_us - (sampled_us or self.first_us) > patience_us
-            late = late and name in self.published()
-            overdue = f"No lab value for over {patience_us / 3.6e9:.3g} h" if late else None
-            self.board.set(self.name, "lab_overdue", name, overdue, now.wall_us)
+        if self.settings.lab and self.first_us is not None and (clock_us := self.clock_us(now.steady_s)):
+            self.lab_watch.tick(clock_us, self.first_us, now)
 
     def clock_us(self, now_s: float) -> int | None:
         """The time by the analyzer's clock, which need not agree with ours."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pat_monitor.core.alarms import AlarmBoard
-from pat_monitor.core.events import Trouble
+from pat_monitor.core.events import Trouble, storable
 from pat_monitor.core.results import Now
 from pat_monitor.core.stream import StreamState
 
@@ -30,7 +30,7 @@ class Troubles:
         if problem is None:
             problems.pop(source, None)
         else:
-            problems[source] = problem
+            problems[source] = storable(problem)
         if kind == "link" and problem is not None:
             self.connected.discard(subject)
             self._down_since_s.setdefault(subject, now.steady_s)

@@ -1,32 +1,35 @@
 """What a control system is told of a stream."""
 
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from pat_monitor.chemometrics.status import OUTLIER, Status
-from pat_monitor.core.alarm_kinds import KINDS, OUTLIER_KINDS, Health
+from pat_monitor.chemometrics.status import Status
+from pat_monitor.config.streams import Stream
+from pat_monitor.core.alarm_kinds import KINDS, Health
+from pat_monitor.core.checks import QUICK_KINDS
 from pat_monitor.core.events import Output
-from pat_monitor.core.lane import Lane, Result
+from pat_monitor.core.lane import UNTRUSTED, Lane, Result
 from pat_monitor.core.pace import PERIODS
 from pat_monitor.core.results import VALUE, Now
 from pat_monitor.core.stream import StreamState
 
 Quality = Literal["good", "uncertain", "bad"]
-_DOUBTFUL = OUTLIER | int(Status.UNCERTAIN_QUALITY | Status.ESTIMATED_TAG | Status.CORRECTION_CAPPED)
+_DOUBTFUL = UNTRUSTED | int(Status.UNCERTAIN_QUALITY | Status.ESTIMATED_TAG | Status.CORRECTION_CAPPED)
 
 
 def doubted(stream: StreamState, lane: Lane, name: str, result: Result) -> bool:
-    """Whether a result's own flags, or an alarm about its calibration or property, speak against it."""
-    return bool(result.status & _DOUBTFUL) or any(
+    """Whether a result's flags, or an alarm about its stream, calibration or property, speak against it."""
+    return (stream.link_lost or result.status & _DOUBTFUL != 0) or any(
         alarm.active
-        and alarm.subject in (lane.name, name)
-        and KINDS[alarm.kind].health is Health.OUT_OF_SPECIFICATION
+        and alarm.subject in ("", lane.name, name)
+        and KINDS[alarm.kind].health in (Health.FAILURE, Health.OUT_OF_SPECIFICATION)
         for alarm in stream.board.of(stream.name)
     )
 
 
 def _standing(stream: StreamState, lane: Lane, name: str, now: Now) -> tuple[Result | None, Quality]:
     """Lone outliers and lone bad readings are passed over: a flickering status would shed the controller."""
-    alarmed = any(stream.board.is_active(stream.name, kind, lane.name) for kind in OUTLIER_KINDS)
+    alarmed = any(stream.board.is_active(stream.name, kind, lane.name) for kind in QUICK_KINDS)
     result = stream.current(lane, now.steady_s) if alarmed else lane.trusted
     # By default a value stays for as long as an outlier alarm can take to come.
     on_delay = stream.settings.alarms
@@ -37,40 +40,46 @@ def _standing(stream: StreamState, lane: Lane, name: str, now: Now) -> tuple[Res
     return result, "uncertain" if doubted(stream, lane, name, result) else "good"
 
 
-def outputs(stream: StreamState, now: Now, *, heartbeat: int | None, stopping: bool = False) -> list[Output]:
+def outputs(stream: StreamState, now: Now, *, heartbeat: int | None) -> list[Output]:
     """The present value of each configured node."""
-    settings, published = stream.settings, stream.published()
-    server, coded = settings.write.server or settings.server or "", settings.write.status_codes
-    health = Health.FAILURE if stopping else stream.health(now.steady_s)
-    found = []
-
-    def add(node: str | None, value: float | None, quality: Quality | None, time_us: int) -> None:
-        if node:
-            quality = quality if coded else None
-            found.append(
-                Output(
-                    stream=stream.name,
-                    server=server,
-                    node=node,
-                    value=value,
-                    quality=quality,
-                    time_us=time_us,
-                )
-            )
-
-    for name, nodes in settings.properties.items():
-        value, time_us = None, now.wall_us
-        quality: Quality = "bad"
-        if name in published and health not in (Health.FAILURE, Health.FUNCTION_CHECK):
-            lane, column = published[name]
+    health = stream.health(now.steady_s)
+    values: dict[str, tuple[float, Quality, int]] = {}
+    for name, (lane, column) in stream.published().items():
+        if name in stream.settings.properties and health not in (Health.FAILURE, Health.FUNCTION_CHECK):
             result, quality = _standing(stream, lane, name, now)
             if result:
-                value, time_us = result.number(column, VALUE), result.time_us
+                values[name] = result.number(column, VALUE), quality, result.time_us
+    return list(_outputs(stream.name, stream.settings, values, health, heartbeat, now.wall_us))
+
+
+def farewell(stream: str, settings: Stream, now: Now) -> list[Output]:
+    """What nodes are left with when they will no longer be written."""
+    return list(_outputs(stream, settings, {}, Health.FAILURE, None, now.wall_us))
+
+
+def _outputs(
+    stream: str, settings: Stream, values: Mapping[str, tuple[float, Quality, int]], health: Health,
+    heartbeat: int | None, now_us: int,
+) -> Iterator[Output]:  # fmt: skip
+    write, server = settings.write, settings.write_server or ""
+    plain: list[tuple[str | None, int | None]] = [
+        (write.health_node, int(health)),
+        (write.heartbeat_node, heartbeat),
+    ]
+    for name, nodes in settings.properties.items():
+        value, quality, time_us = values.get(name) or (None, "bad", now_us)
         # Without a status code, a number would pass for Good.
-        if coded or quality == "good":
-            add(nodes.write_node, value, quality, time_us)
-        add(nodes.valid_node, quality == "good", None, now.wall_us)
-    add(settings.write.health_node, int(health), None, now.wall_us)
-    if heartbeat is not None:
-        add(settings.write.heartbeat_node, heartbeat, None, now.wall_us)
-    return found
+        if nodes.write_node and (write.status_codes or quality == "good"):
+            code = quality if write.status_codes else None
+            yield Output(
+                stream=stream,
+                server=server,
+                node=nodes.write_node,
+                value=value,
+                quality=code,
+                time_us=time_us,
+            )
+        plain.append((nodes.valid_node, quality == "good"))
+    for node, number in plain:
+        if node and number is not None:
+            yield Output(stream=stream, server=server, node=node, value=number, quality=None, time_us=now_us)

@@ -113,9 +113,10 @@ async def _reload(
             setup = await asyncio.to_thread(load_setup, path)
             raise_problems(str(path), _needs_restart(station.setup.site, setup.site))
             station.configure(setup, now())
-        except InputError as error:
-            problem = str(error)
-            log.error("The reload failed, and the last good configuration runs on. %s", problem)
+        except Exception as error:
+            expected = isinstance(error, InputError)
+            problem = str(error) if expected else f"{path}: {error!r}"
+            log.error("The reload failed, so the last good file runs on. %s", problem, exc_info=not expected)
         else:
             problem = None
             await sources.configure()

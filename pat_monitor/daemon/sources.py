@@ -5,8 +5,9 @@ from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
 from pat_monitor.clock import steady_s
+from pat_monitor.config.streams import Stream
 from pat_monitor.core import writeback
-from pat_monitor.core.events import Delivery
+from pat_monitor.core.events import Delivery, Output
 from pat_monitor.core.lab_versions import Origin
 from pat_monitor.core.stream import StreamState
 from pat_monitor.core.troubles import link_source
@@ -45,6 +46,7 @@ class Sources:
         self._links: dict[str, Link] = {}
         self._running: dict[str, tuple[object, asyncio.Task[None]]] = {}  # by source: its settings and task
         self._writing: dict[str, StreamState] = {}
+        self._written: dict[str, Stream] = {}  # their settings, as the links know them
         self._heartbeat = 0
 
     async def configure(self) -> None:
@@ -53,9 +55,7 @@ class Sources:
         servers = {name: site.servers[name] for stream in site.streams.values() for name in stream.servers}
         folders = folders_of(station)
         wanted = {**{link_source(name): server for name, server in servers.items()}, **folders}
-        self._writing = {
-            name: stream for name, stream in station.streams.items() if stream.settings.write_nodes
-        }
+        await self._hand_over(station.streams)
         outdated = [source for source, (old, _) in self._running.items() if wanted.get(source) != old]
         self._links = {name: link for name, link in self._links.items() if link_source(name) not in outdated}
         for link in self._links.values():
@@ -103,17 +103,26 @@ class Sources:
         self._heartbeat += 1
         self._write(self._writing.values(), self._heartbeat)
 
-    def _write(
-        self, streams: Iterable[StreamState], heartbeat: int | None, *, stopping: bool = False
-    ) -> None:
+    def _write(self, streams: Iterable[StreamState], heartbeat: int | None) -> None:
         at = now()
-        outputs = [
-            output
-            for stream in streams
-            for output in writeback.outputs(stream, at, heartbeat=heartbeat, stopping=stopping)
-        ]
+        self._offer([one for stream in streams for one in writeback.outputs(stream, at, heartbeat=heartbeat)])
+
+    def _offer(self, outputs: list[Output]) -> None:
         for link in self._links.values() if outputs else ():
             link.write(outputs)
+
+    async def _hand_over(self, streams: Mapping[str, StreamState]) -> None:
+        """Write for these streams from now on. A node that is left behind must not keep a Good value."""
+        self._writing = {name: stream for name, stream in streams.items() if stream.settings.write_nodes}
+        before, self._written = (
+            self._written,
+            {name: stream.settings for name, stream in self._writing.items()},
+        )
+        staying = {(one.write_server, node) for one in self._written.values() for node in one.write_nodes}
+        last = [output for name, old in before.items() for output in writeback.farewell(name, old, now())]
+        if last := [output for output in last if (output.server, output.node) not in staying]:
+            self._offer(last)
+            await asyncio.sleep(_LAST_WRITE_S)
 
     def stalled(self) -> list[str]:
         """The sources that no longer work at all."""
@@ -126,9 +135,5 @@ class Sources:
         return ended + stuck
 
     async def close(self) -> None:
-        """Tell the control system that the values are no longer kept up, and stop."""
-        streams, self._writing = self._writing.values(), {}
-        if streams:
-            self._write(streams, None, stopping=True)
-            await asyncio.sleep(_LAST_WRITE_S)
+        await self._hand_over({})
         await self._stop(list(self._running))

@@ -109,7 +109,8 @@ class Corrections:
         """Note a reset for every calibration that has run on a stream, in case it returns."""
         self.outdate(stream, name, BEGINNING_US)
         self._records.execute(
-            "UPDATE tracks SET control = json_set(control, '$.reset_us', ?3)"
+            "UPDATE tracks"
+            " SET control = json_set(control, '$.reset_us', max(?3, json_extract(control, '$.reset_us')))"
             " WHERE stream = ?1 AND (?2 IS NULL OR property = ?2)",
             *(stream, name, reset_us),
         )

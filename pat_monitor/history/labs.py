@@ -1,7 +1,8 @@
 """Lab values, their pairs with readings, and what became of each."""
 
 import json
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from itertools import groupby
 
@@ -64,12 +65,12 @@ class Labs:
             for sampled_us, group in groupby(rows, lambda row: row[0])
         }
 
-    def last_times(self, stream: str, name: str, count: int) -> tuple[list[int], list[int]]:
+    def last_times(self, stream: str, name: str, through_us: int, count: int) -> tuple[list[int], list[int]]:
         """When the last few samples were drawn, rising, and when each was first reported."""
         rows = self._records.execute(
             "SELECT sampled_us, min(first_us) FROM lab_versions WHERE stream = ? AND property = ?"
-            " GROUP BY sampled_us ORDER BY sampled_us DESC LIMIT ?",
-            *(stream, name, count),
+            " AND sampled_us <= ? GROUP BY sampled_us ORDER BY sampled_us DESC LIMIT ?",
+            *(stream, name, through_us, count),
         )[::-1]
         return [row[0] for row in rows], [row[1] for row in rows]
 
@@ -114,12 +115,21 @@ class Labs:
         query = "SELECT sampled_us FROM samples INDEXED BY unsettled_samples WHERE stream = ? AND NOT settled"
         return sorted(time_us for (time_us,) in self._records.execute(query, stream))
 
-    def unsettle(self, stream: str, first_us: int, last_us: int) -> None:
-        """Readings in this span came late, so the samples around it must be paired again."""
-        self._records.execute(
-            "UPDATE samples SET settled = 0 WHERE stream = ? AND settled AND sampled_us > ?"
-            " AND first_us <= ? AND last_us >= ?",
-            *(stream, first_us - 30 * 86_400_000_000, last_us, first_us),
+    def unsettle(self, stream: str, times_us: Collection[int]) -> None:
+        """Readings with these times came late, so the samples around them must be paired again."""
+        late_us = sorted(times_us)
+        spans = self._records.execute(
+            "SELECT sampled_us, first_us, last_us FROM samples WHERE stream = ? AND settled"
+            " AND sampled_us > ? AND first_us <= ? AND last_us >= ?",
+            *(stream, late_us[0] - 30 * 86_400_000_000, late_us[-1], late_us[0]),
+        )
+        self._records.execute_many(
+            "UPDATE samples SET settled = 0 WHERE stream = ? AND sampled_us = ?",
+            [
+                (stream, at)
+                for at, first, last in spans
+                if bisect_left(late_us, first) < bisect_right(late_us, last)
+            ],
         )
 
     def mark(

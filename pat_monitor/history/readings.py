@@ -181,6 +181,13 @@ class Readings:
         )
         return [id for id, _ in found if id], max((time_us for _, time_us in found), default=EARLIEST_US)
 
+    def in_gap(self, stream: str, time_us: int, reason: str) -> bool:
+        """Whether a time is in a gap of up to a day that has this reason."""
+        query = "SELECT 1 FROM gaps WHERE stream = ?1 AND after_us BETWEEN ?2 - 86400000000 AND ?2"
+        return bool(
+            self.results.value(f"{query} AND before_us >= ?2 AND reason = ?3", stream, time_us, reason)
+        )
+
     def gaps(self, stream: str, first_us: int = EARLIEST_US, last_us: int = LATEST_US) -> list[Gap]:
         found = self.results.execute(
             "SELECT after_us, before_us, missing, reason FROM gaps"

@@ -4,6 +4,8 @@ Something is too old only if both our clock and the readings' own times say so, 
 jumps ahead can't empty the store.
 """
 
+from contextlib import closing
+
 from pat_monitor.config.site import Retention
 from pat_monitor.history.database import Database
 from pat_monitor.history.readings import Readings
@@ -40,15 +42,14 @@ def _trim_spectra(readings: Readings, retention: Retention, now_us: int) -> bool
     newest_us = spectra.value("SELECT newest_us FROM blocks ORDER BY id DESC LIMIT 1")
     removed, last, more = 0, None, False
     with spectra.transaction():
-        oldest = spectra.connection.execute("SELECT id, newest_us, length(data) FROM blocks ORDER BY id")
-        with spectra.faults():
+        query = "SELECT id, newest_us, length(data) FROM blocks ORDER BY id"
+        with spectra.faults(), closing(spectra.connection.execute(query)) as oldest:
             for id, time_us, size in oldest:
                 if removed >= excess and not (id < now_us - age_us and time_us < newest_us - age_us):
                     break
                 if more := removed >= _STEP_BYTES:
                     break
                 removed, last = removed + size + 32, id
-        oldest.close()
         if last is not None:
             spectra.execute("DELETE FROM blocks WHERE id <= ?", last)
         for id in readings.layouts_in_use.values():

@@ -82,7 +82,9 @@ class Actions:
             self._known_property(stream, name)
         if at_us is not None:
             self._not_in_future(stream, at_us, "The time of the reset")
-        present_us = self.now.wall_us if stream.last_us is None else stream.last_us + 1
+        heard = stream.status is not None  # since the start, so that the analyzer's clock is known
+        clock_us = stream.clock_us(self.now.steady_s) if heard else self.now.wall_us
+        present_us = max(clock_us or 0, (stream.last_us or 0) + 1)
         reset_us = present_us if at_us is None else min(at_us, present_us)
         with self._change(stream):
             if not self._endorsed(stream, f"reset {at_us or 'now'}", name or ""):
@@ -176,7 +178,7 @@ class Actions:
             if not self._endorsed(stream, request, ""):
                 return "needs_second_person"
             if swap:
-                lineups.promote(self.station.store, stream.name, *swap)
+                lineups.promote(self.station.store, stream.name, *swap, lineup.names[swap[1]])
             self.station.line_up(
                 stream, stream.settings, lineup, None, calibrations, self.now.wall_us, self.who, self.why
             )

@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import isfinite
 
-from pat_monitor.core.events import LabValue
+from pat_monitor.core.events import LabValue, storable
 from pat_monitor.core.lab_alarms import HABIT_SAMPLES, patience_us
-from pat_monitor.core.lab_versions import Origin, Version, standing
+from pat_monitor.core.lab_versions import Origin, Version, objection, standing
 from pat_monitor.core.pairing import span
 from pat_monitor.core.stream import StreamState
 from pat_monitor.history.readings import EARLIEST_US, LATEST_US
 from pat_monitor.history.store import Store
 from pat_monitor.station.learning import Learning
-from pat_monitor.station.pairs import pair_sample
+from pat_monitor.station.pairs import outlived_its_readings, pair_sample
 
+_CLOCK_SLACK_US = 3_600_000_000
 _MOST_PAIRED = 32  # in one call, so that an export of a whole year doesn't hold up the readings
 
 
@@ -47,17 +48,18 @@ class LabDesk:
         news = sum(map(len, changed.values()))
         for name, times_us in changed.items():
             self._store.corrections.outdate(stream.name, name, min(times_us))
-            self.note_habits(stream, name)
+            self.note_habits(stream, name, now_us)
         if paired := self._pair(stream):
             self._store.corrections.outdate(stream.name, None, min(paired))
             for name in stream.properties:
-                changed[name] |= paired
+                changed[name] |= {t for t in paired if self._store.labs.versions(stream.name, name, t, t)}
         for name, times_us in changed.items():
             self._learning.learn(stream, name, times_us, now_us)
         self._store.records.after_commit(lambda: stream.judge_corrections(now_us))
         return news
 
     def _record(self, value: LabValue, origin: Origin, now_us: int, why: str) -> bool:
+        value = replace(value, source=storable(value.source))
         reported_us = now_us if value.reported_us is None else value.reported_us
         number, text = value.value, value.text
         if number is not None and not isfinite(number):
@@ -79,13 +81,22 @@ class LabDesk:
             )  # fmt: skip
         return True
 
-    def note_habits(self, stream: StreamState, name: str) -> None:
-        """Work out how long the lab may be silent about a property."""
-        assert stream.settings.lab is not None
-        if name in stream.properties:
-            sampled_us, reported_us = self._store.labs.last_times(stream.name, name, HABIT_SAMPLES)
-            wait_us = patience_us(sampled_us, reported_us, stream.settings.lab.overdue_s)
-            stream.lab_patience_us[name] = sampled_us[-1] if sampled_us else None, wait_us
+    def note_habits(self, stream: StreamState, name: str, now_us: int) -> None:
+        """Work out how long the lab may be silent about a property. A useless value doesn't count."""
+        lab, labs = stream.settings.lab, self._store.labs
+        assert lab is not None
+        units = [
+            p.unit for lane in stream.lanes.values() for p in lane.calibration.properties if p.name == name
+        ]
+        if not units:
+            return
+        present_us = max(now_us, stream.last_us or 0) + _CLOCK_SLACK_US
+        sampled_us, reported_us = labs.last_times(stream.name, name, present_us, HABIT_SAMPLES)
+        last_us = None
+        for last_us in reversed(sampled_us):
+            if not objection(standing(labs.versions(stream.name, name, last_us, last_us)[last_us]), units[0]):
+                break
+        stream.lab_watch.patience[name] = last_us, patience_us(sampled_us, reported_us, lab.overdue_s)
 
     def _pair(self, stream: StreamState) -> set[int]:
         """Returns the sampling times whose pairs changed."""
@@ -103,6 +114,9 @@ class LabDesk:
             if backlog := not room:
                 break
             room -= 1
+            if outlived_its_readings(self._store, stream.name, sampled_us):
+                labs.mark(stream.name, sampled_us, True, (sampled_us, sampled_us), None)
+                continue
             paired = pair_sample(self._store, stream, lab, sampled_us)
             labs.mark(stream.name, sampled_us, not paired.again_in, paired.span, paired.problem)
             if labs.set_pairs(stream.name, sampled_us, paired.pairs):

@@ -11,8 +11,8 @@ from pat_monitor.chemometrics.calibration import Property
 from pat_monitor.chemometrics.drift.validation import WINDOW, Validation, validate
 from pat_monitor.chemometrics.status import UNUSABLE
 from pat_monitor.config.streams import Mode
-from pat_monitor.core.correction import BEGINNING_US, Control, Fold, Key, Track, digest
-from pat_monitor.core.lab_versions import Version, objection, standing
+from pat_monitor.core.correction import BEGINNING_US, Fold, Key, Track, digest
+from pat_monitor.core.lab_versions import Version, absurdity, objection, standing
 from pat_monitor.core.lane import Lane
 from pat_monitor.core.monitor import Monitor
 from pat_monitor.core.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
@@ -44,9 +44,10 @@ class Learning:
         key = Key(lane.stream, lane.id, lane.calibration.properties[column].name)
         control, decided = self._store.corrections.decisions(key)
         last = next(iter(self._store.corrections.revisions(key, 1)), None)
+        assert lane.lab is not None
         return Track(
             key=key,
-            mode=_mode(lane),
+            mode=lane.lab.mode,
             fold=_empty(lane, column),
             control=control,
             revision=last.number if last else 0,
@@ -76,8 +77,8 @@ class Learning:
                 track.key, settings, before_us, lane.calibration, column
             )
             fold = checkpoint or _empty(lane, column)
-        first_us = max(fold.through_us + 1, track.control.reset_us)
-        fold = self._fold(lane, column, track, fold, first_us, LATEST_US)
+            from_us = fold.through_us + 1
+        fold = self._fold(lane, column, track, fold, max(from_us, track.control.reset_us), LATEST_US)
         rows = self._store.labs.comparisons(track.key, track.control.reset_us, WINDOW)
         validation = _validation(rows, lane.calibration.properties[column], track.mode)
         return replace(track, fold=fold, validation=validation, lab_value=rows[-1][0] if rows else None)
@@ -108,12 +109,12 @@ class Learning:
 
     def _fold(self, lane: Lane, column: int, track: Track, fold: Fold, first_us: int, last_us: int) -> Fold:
         labs, key = self._store.labs, track.key
-        versions = labs.versions(key.stream, key.property, first_us, last_us)
         outcomes = []
-        for pair in labs.pairs(key.stream, key.calibration, first_us, last_us) if versions else ():
-            if pair.sampled_us in versions:
-                version = standing(versions[pair.sampled_us])
-                fold, outcome = self._step(lane, column, track, fold, pair, version)
+        for pair in labs.pairs(key.stream, key.calibration, first_us, last_us):
+            for versions in labs.versions(
+                key.stream, key.property, pair.sampled_us, pair.sampled_us
+            ).values():
+                fold, outcome = self._step(lane, column, track, fold, pair, versions)
                 outcomes.append(outcome)
                 if fold.seen % CHECKPOINT_EVERY == 0 and pair.sampled_us >= track.control.reset_us:
                     self._store.corrections.add_checkpoint(key, _settings(lane, column), fold)
@@ -121,14 +122,14 @@ class Learning:
         return fold
 
     def _step(
-        self, lane: Lane, column: int, track: Track, fold: Fold, pair: StoredPair,
-        version: Version,
-    ) -> tuple[Fold, Outcome]:  # fmt: skip
+        self, lane: Lane, column: int, track: Track, fold: Fold, pair: StoredPair, versions: list[Version]
+    ) -> tuple[Fold, Outcome]:
+        version, known = standing(versions), lane.calibration.properties[column]
         sampled_us, value = pair.sampled_us, version.value
         held = (
-            objection(version, lane.calibration.properties[column].unit)
+            objection(version, known.unit)
             or pair.held
-            or track.control.objection(min(pair.reading_us, sampled_us), version.serial)
+            or track.control.objection(min(pair.reading_us, sampled_us), versions)
         )
         features = self._features(lane, column, pair)
         if features is None or pair.numbers is None:
@@ -136,6 +137,7 @@ class Learning:
             outcome = Outcome(sampled_us=sampled_us, reading_us=pair.reading_us, value=value, held=held)
             return fold.pass_over(sampled_us), outcome
         published = np.frombuffer(pair.numbers, "<f8")[offset(column) :].tolist()
+        held = held or absurdity(value, published[FROZEN], known.low, known.high)
         shift, half_width = fold.learner.correction.apply(features)
         outcome = Outcome(
             sampled_us=sampled_us,
@@ -167,11 +169,8 @@ class Learning:
             return None
         features = drift.Features.of(scores, column, np.array([pair.reading_us / 1e6]))
         # A window's mean spectrum is less noisy than any reading, so take the means of their own numbers.
-        numbers, frozen_at, q_at = (
-            np.frombuffer(pair.numbers, "<f8"),
-            offset(column) + FROZEN,
-            DIAGNOSTICS.index("q"),
-        )
+        numbers = np.frombuffer(pair.numbers, "<f8")
+        frozen_at, q_at = offset(column) + FROZEN, DIAGNOSTICS.index("q")
         q = None if features.q is None else numbers[q_at : q_at + 1]
         return replace(features, frozen=numbers[frozen_at : frozen_at + 1], q=q)
 
@@ -186,15 +185,11 @@ class Learning:
         for lane in stream.lanes.values():
             for column, track in enumerate(lane.tracks):
                 if name in (None, track.key.property):
-                    control = Control(reset_us=reset_us, set_aside=track.control.set_aside)
+                    control = replace(track.control, reset_us=max(reset_us, track.control.reset_us))
                     new = self.relearn(lane, column, replace(track, control=control), BEGINNING_US)
-                    self.keep(lane, column, track, new.adopt().follow_mode(), who, why, now_us)
-
-
-def _mode(lane: Lane) -> Mode:
-    """A shadow calibration publishes nothing, so its correction needs no approval."""
-    assert lane.lab is not None
-    return "automatic" if lane.shadow and lane.lab.mode == "approve" else lane.lab.mode
+                    # What the pairs since the reset propose still needs its approval.
+                    new = new.adopt() if new.mode == "automatic" else new.enforce(None, "")
+                    self.keep(lane, column, track, new, who, why, now_us)
 
 
 def _empty(lane: Lane, column: int) -> Fold:

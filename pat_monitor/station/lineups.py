@@ -10,7 +10,9 @@ from pat_monitor.station.learning import MONITOR
 
 def choose(store: Store, name: str, settings: Stream, configured: Lineup) -> tuple[Lineup, Lineup | None]:
     """The lineup to run, and the one that awaits approval, if any."""
-    wanted, _ = _promoted(store, name, configured)
+    wanted = configured
+    for live, (candidate, title) in _promotions(store, name, configured).items():
+        wanted = wanted.with_shadow(candidate, title).swapped(live, candidate)
     approved = _approved(store, name)
     if approved and settings.lab and settings.lab.mode == "approve" and not approved.publishes_as(wanted):
         return approved.awaiting(wanted), wanted
@@ -26,24 +28,22 @@ def record(store: Store, name: str, lineup: Lineup, now_us: int, who: str = MONI
     store.notes.put("lineups", name, vars(lineup))
 
 
-def promote(store: Store, name: str, live: str, candidate: str) -> None:
-    store.notes.put("promotions", name, [*(store.notes.get("promotions", name) or ()), [live, candidate]])
+def promote(store: Store, name: str, live: str, candidate: str, title: str) -> None:
+    """Note, for the configured calibration that `live` is or stands in for, the one that now does."""
+    promotions = store.notes.get("promotions", name) or {}
+    configured = next((id for id, (other, _) in promotions.items() if other == live), live)
+    store.notes.put("promotions", name, promotions | {configured: [candidate, title]})
 
 
 def forget_promotions(store: Store, name: str, configured: Lineup) -> None:
     """Drop the promotions that the configuration has caught up with, so that they can't come back."""
-    store.notes.put("promotions", name, _promoted(store, name, configured)[1] or None)
+    store.notes.put("promotions", name, _promotions(store, name, configured) or None)
 
 
-def _promoted(store: Store, name: str, lineup: Lineup) -> tuple[Lineup, list[list[str]]]:
-    """The lineup after its promotions, up to the first that no longer applies; and those promotions."""
-    applied = []
-    for live, candidate in store.notes.get("promotions", name) or ():
-        if (swapped := lineup.swapped(live, candidate)) is lineup:
-            break
-        lineup = swapped
-        applied.append([live, candidate])
-    return lineup, applied
+def _promotions(store: Store, name: str, configured: Lineup) -> dict[str, list[str]]:
+    """A promotion stands while the file names the retired calibration as live, whatever else it names."""
+    kept, live = store.notes.get("promotions", name) or {}, configured.live
+    return {id: other for id, other in kept.items() if id in live and other[0] not in live}
 
 
 def proposal(lineup: Lineup) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status, status_text
 from pat_monitor.config.streams import Lab
+from pat_monitor.core.events import CLOCK_STEP
 from pat_monitor.core.pairing import NEIGHBOURS, pair, span
 from pat_monitor.core.results import Inputs, Results, offset
 from pat_monitor.core.stream import StreamState
@@ -24,6 +25,15 @@ class Paired:
     again_in: int  # readings, after which to pair it again; 0 once it has all its neighbours
 
 
+def outlived_its_readings(store: Store, stream: str, sampled_us: int) -> bool:
+    """Whether retention has removed a sample's paired reading, so that its pair is all there is."""
+    for kept in store.labs.pairs(stream, None, sampled_us, sampled_us):
+        return not any(
+            store.readings.inputs(store.readings.rows(stream, kept.reading_us, kept.reading_us, 1))
+        )
+    return False
+
+
 def pair_sample(store: Store, stream: StreamState, lab: Lab, sampled_us: int) -> Paired:
     """Needs a stored reading at or after the end of the sample's `span`."""
     first_us, last_us = span(sampled_us, lab)
@@ -33,6 +43,7 @@ def pair_sample(store: Store, stream: StreamState, lab: Lab, sampled_us: int) ->
         stream.name, before[-1] if before else first_us, after[-1] if after else last_us
     )
     gated = bool(stream.settings.gate or stream.settings.adi)
+    stepped = store.readings.in_gap(stream.name, sampled_us, CLOCK_STEP)
     pairs = {}
     for id in {row.calibration for row in rows} - {""}:
         calibration = stream.lanes[id].calibration if id in stream.lanes else store.archive.load(id)
@@ -41,8 +52,8 @@ def pair_sample(store: Store, stream: StreamState, lab: Lab, sampled_us: int) ->
         found = pair(sampled_us, results, lab, errors, gated=gated)
         if own[int(np.searchsorted(results.times_us, found.reading_us))].calibration != id:
             continue
-        held, numbers, inputs = found.held, None, None
-        if found.rows is not None:
+        held, numbers, inputs = CLOCK_STEP if stepped else found.held, None, None
+        if found.rows is not None and not held:
             inputs = _mean(store.readings.inputs([own[row] for row in found.rows]))
             numbers = results.numbers[found.rows].mean(axis=0).astype("<f8").tobytes() if inputs else None
             held = None if inputs else "its spectrum is no longer stored"

@@ -1,5 +1,6 @@
 """Deliveries and ticks in; stored results, corrections and alarms out."""
 
+import logging
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby, pairwise
@@ -8,7 +9,7 @@ from statistics import median
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.config.streams import Stream
 from pat_monitor.core.alarms import AlarmBoard
-from pat_monitor.core.events import Delivery, LabValue, Reading
+from pat_monitor.core.events import Delivery, LabValue, Reading, Trouble
 from pat_monitor.core.lab_versions import Origin
 from pat_monitor.core.lane import Lane
 from pat_monitor.core.lineup import Lineup
@@ -18,12 +19,15 @@ from pat_monitor.core.results import Now
 from pat_monitor.core.scoring import Banks
 from pat_monitor.core.setup import Setup
 from pat_monitor.core.stream import BACKFILLED, StreamState
+from pat_monitor.history.database import StoreError
 from pat_monitor.history.readings import LATEST_US
 from pat_monitor.history.store import Store
 from pat_monitor.station import lineups
-from pat_monitor.station.lab_desk import LabDesk
+from pat_monitor.station.lab_desk import Agenda, LabDesk
 from pat_monitor.station.learning import MONITOR, Learning
 from pat_monitor.station.storage import Storage, stored_alarms
+
+log = logging.getLogger(__name__)
 
 _MOST_UNSTORED_LAB_VALUES = 100_000
 
@@ -38,7 +42,7 @@ class Station:
         # What waits for the records while they can't be written.
         self._inbox: deque[tuple[LabValue, Origin]] = deque(maxlen=_MOST_UNSTORED_LAB_VALUES)
         self._resets: dict[str, tuple[int, str]] = {}
-        self._late: dict[str, tuple[int, int]] = {}
+        self._late: dict[str, set[int]] = {}
         self._last_batches: dict[str, str | None] = {}
         self.configure(setup, now)
 
@@ -82,7 +86,7 @@ class Station:
         def install() -> None:
             stream.configure(settings, lineup, pending, lanes, now_us)
             for name in stream.properties if settings.lab else ():
-                self.desk.note_habits(stream, name)
+                self.desk.note_habits(stream, name, now_us)
 
         self.store.records.after_commit(install)
 
@@ -98,7 +102,7 @@ class Station:
                 stream.last_us, stream.batch = times_us[0], rows[-1].batch
                 if inputs := readings.inputs(rows[-1:])[0]:
                     spectrum = inputs.data[: len(inputs.data) - 8 * len(inputs.layout.tags)]
-                    stream.remember(spectrum, rows[-1].status)
+                    stream.admission.remember(spectrum, rows[-1].status)
         self._last_batches[name] = self.store.notes.get("batches", name)
         return stream
 
@@ -158,8 +162,7 @@ class Station:
                 self._attend([stream], now or Now(time_us, time_us / 1e6))
         self._take(block, now)
         for name, time_us in late:
-            first_us, last_us = self._late.get(name, (time_us, time_us))
-            self._late[name] = min(first_us, time_us), max(last_us, time_us)
+            self._late.setdefault(name, set()).add(time_us)
         self._inbox.extend((value, origin) for values in waiting.values() for value in values)
         if self._inbox or self._late:
             self._attend((), last)
@@ -185,6 +188,8 @@ class Station:
         why = f"the batch changed to {reading.batch}" if resets else ""
         if why or stream.name not in self._resets:
             self._resets[stream.name] = reading.time_us, why
+        for lane in stream.lanes.values() if why else ():
+            lane.corrected = False  # also if the reset has to wait for the store
 
     def _attend(self, streams: Iterable[StreamState], now: Now) -> None:
         """Do these streams' lab work, and all that is waiting. Learning pauses while the store fails."""
@@ -206,13 +211,30 @@ class Station:
                 del self._resets[name]
             for (name, origin), some in work.items():
                 if (stream := self.streams.get(name)) and stream.settings.lab:
-                    with store.records.transaction():
-                        if name in self._late:
-                            store.labs.unsettle(name, *self._late[name])
-                            self.desk.agendas[name].again.clear()
-                        self.desk.accept(stream, some, origin, now.wall_us)
+                    self._accept(stream, some, origin, now)
             self._inbox.clear()
             self._late.clear()
+
+    def _accept(self, stream: StreamState, values: Sequence[LabValue], origin: Origin, now: Now) -> None:
+        problem = None
+        try:
+            with self.store.records.transaction():
+                if stream.name in self._late:
+                    self.store.labs.unsettle(stream.name, self._late[stream.name])
+                    self.desk.agendas[stream.name].again.clear()
+                self.desk.accept(stream, values, origin, now.wall_us)
+        except StoreError:
+            raise
+        except Exception as error:
+            if self.store.folder is None:
+                raise  # a replay has no other streams to protect
+            log.exception("%s: lab values could not be processed", stream.name)
+            self.desk.agendas[stream.name] = Agenda(due_us=LATEST_US, due_count=float("inf"))
+            problem = f"Lab work failed with {error!r}, and {len(values)} values were left out"
+        if problem or (values and self.board.is_active(stream.name, "lab_source")):
+            self.monitor.troubles.report(
+                Trouble(kind="lab_source", subject=stream.name, problem=problem), "", now
+            )
 
     @property
     def caught_up(self) -> bool:

@@ -128,7 +128,7 @@ def _stream(stream: StreamState, now: Now) -> Iterator[Point]:
         for kind, (_, limit) in specification_limits(stream.settings.properties[subject]).items():
             yield "pat_specification_limit", limit, (name, subject, kind)
             yield "pat_specification_excursions_total", specification.excursions[kind], (name, subject, kind)
-    for subject, (sampled_us, _) in stream.lab_patience_us.items():
+    for subject, (sampled_us, _) in stream.lab_watch.patience.items():
         yield "pat_lab_sample_timestamp_seconds", sampled_us and sampled_us / 1e6, (name, subject)
     for lane in stream.active:
         result = stream.current(lane, now.steady_s)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pat_monitor import InputError, Status
+from pat_monitor import InputError, Recipe, Samples, Status, fit, save_calibration
 from pat_monitor.core.alarm_kinds import Health
 from pat_monitor.core.events import Reading, Trouble
 from pat_monitor.web.metrics import exposition
@@ -288,3 +288,57 @@ def test_a_far_drifted_calibration_is_advised_against_though_the_correction_hold
         rig.teach(35, 2.0)
         assert rig.alarms() == {"recalibration_advised"}
         assert rig.stream.health(rig.now.steady_s) == Health.MAINTENANCE_REQUIRED
+
+
+def test_values_that_are_of_no_use_do_not_put_off_the_overdue_alarm(tmp_path):
+    with Rig(tmp_path, 'lab.mode = "automatic"') as rig:
+        rig.teach(6, 0.0)
+        rig.lab(rig.time_us + 10**14, 10.0)
+        for _ in range(5):
+            rig.lab(rig.read(15), 100.0, unit="g/L")
+        rig.wait(1)
+        assert rig.alarms() == {"lab_overdue"}
+
+
+def test_an_analyzers_clock_that_is_off_is_reported_where_lab_samples_depend_on_it(tmp_path):
+    with Rig(tmp_path, 'lab.mode = "automatic"') as rig:
+        for lead_us, expected in ((200_000_000, set()), (3_600_000_000, {"clock_differs"})):
+            for _ in range(4):
+                rig.wait(60)
+                rig.deliver(readings=[rig.reading(time_us=rig.time_us + lead_us)])
+            assert rig.alarms() == expected
+
+
+async def test_no_prediction_is_trusted_while_its_stream_has_failed(rig):
+    rig.read(5, status=Status.BAD_QUALITY)
+    rig.read(1)
+    assert (await metrics(rig))("pat_prediction_trusted") == 0
+
+
+def test_suppression_ends_if_the_gate_opened_while_the_monitor_was_down(tmp_path):
+    with Rig(tmp_path, 'gate.node = "i=5"') as rig:
+        rig.read(5, contaminant=1.0)
+        rig.deliver(troubles=[Trouble(kind="gate", subject="reactor", problem="closed")])
+        assert rig.alarms() == set()
+        rig.restart()
+        rig.read(1, contaminant=1.0)
+        assert rig.alarms() == {"residual"}
+
+
+def test_a_grade_that_does_not_predict_a_property_ends_its_alarms(tmp_path):
+    with Rig(tmp_path, LIMITS + 'batch = { node = "i=5", calibrations.B = ["water.patcal"] }') as rig:
+        rig.read(5, 6.0, batch="A")
+        rig.read(1, 6.0, batch=None)
+        assert rig.alarms() == {"spec_low"}
+        rig.read(1, 6.0, batch="B")
+        assert rig.alarms() == set()
+
+
+def test_tags_go_by_the_names_that_their_reading_gives(tmp_path):
+    values = np.random.default_rng(0).uniform(0, 10, (30, 2))
+    samples = Samples(tags=("a", "b"), tag_values=values, targets=("y",), references=values @ [2.0, 1.0])
+    save_calibration(fit(samples, Recipe(method="mlr")), tmp_path / "soft.patcal")
+    soft = '[streams.soft]\nserver = "plant"\ntags = { b = "i=2", a = "i=1" }\ncalibrations = ["soft.patcal"]'
+    with Rig(tmp_path, soft) as rig:
+        rig.deliver(readings=[Reading("soft", rig.time_us, None, None, (5.0, 3.0), tag_names=("a", "b"))])
+        assert rig.station.streams["soft"].active[0].latest.number(0, 0) == pytest.approx(13.0)

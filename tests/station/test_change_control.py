@@ -2,9 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 
-from pat_monitor import InputError, Status
+from pat_monitor import InputError, Status, save_calibration
 from pat_monitor.core.events import LabValue
 from pat_monitor.core.results import REVISION
 from pat_monitor.station import lineups
@@ -271,3 +272,71 @@ def test_one_bad_entry_refuses_them_all(tmp_path, fields, message):
         with pytest.raises(InputError, match=message):
             rig.act().enter_lab_values("reactor", [LabValue(**good), LabValue(**bad)])
         assert rig.labs() == {}
+
+
+def test_a_promotion_stands_when_the_candidates_file_is_replaced_by_the_next(tmp_path):
+    with Rig(tmp_path, 'shadow_calibrations = ["other.patcal"]\n') as rig:
+        rig.act().promote("reactor", "other")
+        save_calibration(toy_calibration(3), tmp_path / "other.patcal")
+        rig.restart()
+        assert (rig.stream.lineup.live, {*rig.stream.lineup.shadow}) == (
+            (OTHER,),
+            {ASSAY, toy_calibration(3).id},
+        )
+        rig.act().promote("reactor", "other")
+        rig.restart()
+        assert rig.stream.lineup.live == (toy_calibration(3).id,)
+        rig.act().promote("reactor", "assay")
+        rig.restart()
+        assert rig.stream.lineup.live == (ASSAY,)
+
+
+def test_neither_a_reset_nor_a_promotion_approves_a_correction(tmp_path):
+    with Rig(tmp_path, lab("approve") + 'shadow_calibrations = ["other.patcal"]\n') as rig:
+        first_us, *_ = rig.teach(5, 1.0)
+        rig.act().reset("reactor", at_us=first_us - MINUTE_US)
+        assert rig.shift() == 0
+        for name in ("other", "assay"):
+            rig.act().promote("reactor", name)
+            assert (rig.shift(), rig.track.fold.pairs) == (0, 5)
+            assert "approval_needed" in rig.alarms()
+
+
+def test_a_backdated_reset_does_not_undo_a_later_one(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        first_us, *_ = rig.teach(5, 1.0)
+        rig.act().reset("reactor")
+        rig.act().reset("reactor", at_us=first_us)
+        assert rig.shift() == 0
+
+
+def test_a_reset_during_an_outage_covers_the_readings_that_are_backfilled(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        missed_us = rig.read(15) + MINUTE_US * np.arange(1, 30)
+        rig.wait(1800)
+        rig.act().reset("reactor")
+        rig.deliver(readings=[rig.reading(time_us=t, status=Status.BACKFILLED) for t in missed_us.tolist()])
+        rig.lab(int(missed_us[10]), 11.0)
+        assert rig.shift() == 0
+
+
+def test_a_new_batch_gets_no_old_correction_while_the_store_fails(tmp_path):
+    with Rig(tmp_path, lab("automatic") + 'batch = { node = "i=5", on_change = "reset" }\n') as rig:
+        rig.teach(10, 1.0, batch="A")
+        rig.store.records.execute("PRAGMA query_only = ON")
+        assert rig.shift(batch="B") == 0
+        rig.store.records.execute("PRAGMA query_only = OFF")
+        rig.read(3, batch="B")
+        rig.restart()
+        assert rig.shift(batch="B") == 0
+
+
+def test_a_rollback_keeps_a_known_samples_corrected_value_and_a_set_aside_one_can_be_mended(tmp_path):
+    with Rig(tmp_path, lab("automatic")) as rig:
+        known_us, *_ = rig.teach(3, 1.0)
+        rig.lab(known_us, 11.1)
+        (later_us,) = rig.teach(1, 3.0)
+        rig.act().roll_back("reactor", "assay", 3)
+        assert (rig.labs()[known_us].held, rig.track.fold.pairs) == (None, 3)
+        rig.lab(later_us, 11.0)
+        assert rig.track.fold.pairs == 4

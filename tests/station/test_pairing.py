@@ -3,9 +3,12 @@
 import pytest
 
 from pat_monitor import Status
-from pat_monitor.core.events import Delivery, LabValue, Trouble
-from tests.support.site import MINUTE_US, Rig
+from pat_monitor.config.inputs import Inputs
+from pat_monitor.core.acquisition.feed import Feed
+from pat_monitor.core.events import CLOCK_STEP, Delivery, LabValue, Trouble
+from tests.support.site import MINUTE_US, Rig, toy_calibration
 
+(ASSAY,) = toy_calibration().properties
 BIAS = 'lab = { mode = "automatic", method = "bias" %s }\n'
 
 
@@ -91,6 +94,10 @@ def test_a_lasting_shift_teaches_while_the_residual_alarm_stays_on(rig):
         ({"value": 11.0, "unit": "g/L"}, "its unit is 'g/L', but the calibration's is '%'"),
         ({"value": None, "text": "<0.05"}, "the lab gave '<0.05', which is not one number"),
         ({"value": float("nan")}, "the lab gave 'nan', which is not one number"),
+        (
+            {"value": -9999.0},
+            f"-9999 is far outside the calibrated range, {ASSAY.low:.4g} to {ASSAY.high:.4g}",
+        ),
     ],
 )
 def test_what_is_no_number_in_the_right_unit_is_held_back(rig, fields, reason):
@@ -155,3 +162,34 @@ def test_an_export_of_many_old_values_is_worked_off_in_steps(rig):
     while rig.station.catch_up(rig.now):
         pass
     assert rig.track.fold.pairs == 100
+
+
+def test_a_window_stops_at_a_hole_that_may_be_a_cleaning_cycle(tmp_path):
+    with Rig(tmp_path, BIAS % ", window_s = 1800" + 'gate.node = "i=5"\n') as rig:
+        last_us = rig.read(20, 7.0)
+        rig.wait(300)
+        rig.read(30, 13.0)
+        rig.lab(last_us, 7.0)
+        assert rig.labs()[last_us].outcome.frozen == pytest.approx(7.0, abs=0.1)
+
+
+def test_samples_from_around_a_step_of_the_analyzers_clock_are_held(rig):
+    feed, out = Feed("reactor", Inputs(spectrum="i=1"), None), Delivery()
+    for minute in range(300):
+        true_us = rig.time_us + minute * MINUTE_US
+        stamp_us = true_us + (60 * MINUTE_US if minute < 100 else 0)  # an hour fast, then mended
+        time_us = feed.timeline.place(stamp_us, true_us)
+        status = feed._replaced(out, stamp_us, time_us) if time_us != stamp_us else 0
+        out.readings.append(rig.reading(time_us=time_us, status=status))
+    rig.deliver(readings=out.readings, gaps=out.gaps)
+    for minute in (130, 180, 260):
+        rig.lab(rig.stream.first_us + (minute - 60) * MINUTE_US, 10.0)
+    assert [entry.held for entry in rig.labs().values()] == [CLOCK_STEP, CLOCK_STEP, None]
+
+
+def test_late_readings_never_cost_a_pair_whose_spectrum_retention_has_removed(rig):
+    times_us = rig.teach(8, 1.0)
+    rig.read(15)
+    rig.store.databases["spectra"].execute("DELETE FROM blocks")
+    rig.deliver(readings=[rig.reading(time_us=t + 30_000_000) for t in times_us])
+    assert rig.track.fold.pairs == 8

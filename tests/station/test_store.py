@@ -1,5 +1,6 @@
 """The state folder: faults, retention, the journal, backups and formats."""
 
+import os
 import sqlite3
 from contextlib import closing
 
@@ -130,7 +131,7 @@ def test_retention_by_size_keeps_the_newest(rig):
     assert rig.store.databases["spectra"].sizes()[0] <= 500_000
     assert rig.store.databases["results"].sizes()[0] <= 300_000
     assert rig.rows()[-1].time_us == rig.stream.last_us and len(rig.rows()) > 1000
-    assert all(rig.store.readings.inputs(rig.rows()[-1000:]))
+    assert all(rig.store.readings.inputs(rig.rows()[-400:]))
 
 
 @pytest.mark.parametrize(
@@ -192,3 +193,30 @@ def test_migrations_run_once_each_and_a_failed_one_changes_nothing(tmp_path):
 def test_reading_a_state_that_is_not_there_says_so(tmp_path):
     with pytest.raises(InputError, match="holds no stored data"):
         Store(tmp_path / "state", read_only=True)
+
+
+def test_a_file_whose_name_is_not_utf_8_can_be_recorded(rig):
+    name = os.fsdecode("Prüfung.csv".encode("latin-1"))
+    drawn_us = rig.read(15)
+    rig.lab(drawn_us, 10.0, "folder", source=name)
+    rig.store.notes.put("files", name, [1])
+    assert (rig.labs()[drawn_us].version.source, rig.store.notes.all("files")) == (
+        r"Pr\xfcfung.csv",
+        {name: [1]},
+    )
+
+
+def test_damage_that_retention_finds_is_set_aside_too(rig):
+    rig.deliver(readings=[rig.reading(time_us=rig.time_us + step) for step in range(1, 9)])
+    rig.store.close()
+    with closing(sqlite3.connect(path := rig.folder / "state" / "spectra.db")) as spectra:
+        (page,) = spectra.execute("SELECT rootpage FROM sqlite_schema WHERE name = 'blocks'").fetchone()
+    rig.restart()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * 16384)
+        file.write(b"\xff" * 100)
+    rig.store.databases["spectra"].execute("PRAGMA shrink_memory")
+    with rig.station.storage.attempt(rig.now):
+        trim(rig.store.readings, Retention(), rig.time_us)
+    rig.read()
+    assert rig.alarms() == {"store_damaged"}

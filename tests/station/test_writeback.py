@@ -4,7 +4,7 @@ import pytest
 
 from pat_monitor import Status
 from pat_monitor.core.alarm_kinds import Health
-from pat_monitor.core.writeback import outputs
+from pat_monitor.core.writeback import farewell, outputs
 from tests.support.site import Rig
 
 NODES = """
@@ -13,8 +13,11 @@ write.health_node = "s=health"
 """
 
 
-def told(rig, **options):
-    found = outputs(rig.stream, rig.now, heartbeat=None, **options)
+def told(rig):
+    return by_node(outputs(rig.stream, rig.now, heartbeat=None))
+
+
+def by_node(found):
     return {one.node[2:]: (one.value, one.quality) if one.node == "s=value" else one.value for one in found}
 
 
@@ -89,4 +92,12 @@ def test_a_value_that_disagrees_with_the_lab_is_uncertain_even_if_the_alarm_is_s
 
 
 def test_stopping_leaves_no_good_value_behind(rig):
-    assert told(rig, stopping=True) == BAD
+    assert by_node(farewell("reactor", rig.stream.settings, rig.now)) == BAD
+
+
+def test_a_value_outside_the_calibrated_range_is_never_good(rig):
+    rig.read(1, 15.3)
+    assert rig.rows()[-1].status & (Status.OUT_OF_RANGE | Status.HIGH_LEVERAGE) == Status.OUT_OF_RANGE
+    assert told(rig) == good(9.0)
+    rig.read(4, 15.3)
+    assert told(rig)["value"] == (pytest.approx(15.3, abs=0.1), "uncertain")

@@ -57,6 +57,18 @@ def test_a_reload_loses_no_reading_and_a_bad_file_leaves_the_old_one_running(liv
     assert [rows[0].calibration, rows[-1].calibration] == [toy_calibration(0).id, toy_calibration(1).id]
 
 
+def test_a_node_that_a_reload_leaves_behind_is_marked_invalid(live):
+    nodes = f'properties.assay.valid_node = "{node("Valid")}"\n'
+    live.start(settings=nodes)
+    live.server.set("Valid", False, "Boolean", writable=True)
+    with daemon(live.config, live.port) as process:
+        until(lambda: any(write["value"] for write in live.server.writes("Valid")))
+        live.config.write_text(live.config.read_text().replace(nodes, ""))
+        process.send_signal(signal.SIGHUP)
+        until(lambda: scrape(live.port)("pat_reloads_total", outcome="done"))
+        assert live.server.writes("Valid")[-1]["value"] is False
+
+
 def test_systemd_hears_ready_then_the_watchdog_then_stopping(live):
     live.start()
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
