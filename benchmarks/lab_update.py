@@ -1,6 +1,7 @@
 """CPU time of one lab update on 1,024-point spectra, beside process-improve's AdaptivePLS.update.
 
-Ours is the whole job: score the spectrum, learn, and build the correction's stored bytes.
+Like the peer, ours scores the spectrum, learns, and builds the model that predicts from then on. The peer
+stores nothing, so turning our correction into bytes is timed apart.
 """
 
 import time
@@ -41,10 +42,10 @@ def main() -> None:
     peer = AdaptivePLS(COMPONENTS, update_when_out_of_control=True).fit(x[:TRAIN], y[:TRAIN])
     learners = {method: drift.start(method, calibration, 0) for method in ("self-tuning", "rls")}
 
-    def update(method: str, row: int) -> bytes:
+    def update(method: str, row: int) -> drift.Correction:
         features = drift.Features.of(calibration.predict(x[row]), 0, np.array([3600.0 * row]))
         learners[method] = learners[method].learn(features, y[row, 0])
-        return learners[method].correction.to_bytes()
+        return learners[method].correction
 
     times = median_us(
         {"AdaptivePLS.update": lambda row: peer.update(x[row], y[row])}
@@ -55,12 +56,13 @@ def main() -> None:
     for method, learner in learners.items():
         features = drift.Features.of(calibration.predict(x[:1000]), 0, np.zeros(len(x)))
         blocks = {"1 reading": features[:1], "100 readings": features[:100]}
+        storing = median_us({"": lambda _, f=learner.correction.to_bytes: f()})[""]
         apply = learner.correction.apply
         applying = median_us(
             {name: lambda _, f=apply, block=block: f(block) for name, block in blocks.items()}
         )
         print(
-            f"{method}: correction {len(learner.correction.to_bytes())} bytes,",
+            f"{method}: correction {len(learner.correction.to_bytes())} bytes in {storing:.0f} us,",
             f"checkpoint {len(learner.to_bytes())} bytes; applying to",
             ", ".join(f"{name} {us:.0f} us" for name, us in applying.items()),
         )

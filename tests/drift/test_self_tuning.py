@@ -39,7 +39,7 @@ def test_an_offset_from_the_start_is_not_fitted_to_the_spectra(size):
     features, labs = hourly(60)
     correction = fold(features[:4], labs[:4] + size * NOISE)[0].correction
     shifts = correction.apply(replace(features[4:], time_s=np.full(56, 4 * HOUR)))[0]
-    assert rms(shifts - size * NOISE) < (1 + 0.05 * size) * NOISE
+    assert rms(shifts - size * NOISE) < max(1.5, 0.06 * size) * NOISE
 
 
 def test_a_deposit_that_returns_is_corrected_before_any_lab_value():

@@ -10,7 +10,7 @@ from pat_monitor.chemometrics.drift.features import Features
 from pat_monitor.chemometrics.drift.packing import pack
 
 # Raise this when any learner's state or arithmetic changes: older checkpoints are then learned afresh.
-LEARNER_VERSION = 5
+LEARNER_VERSION = 6
 
 # When a correction's own uncertainty is this share of the predictive variance, one good lab value can
 # shorten the interval by about a tenth, and a sample is worth taking.

@@ -85,19 +85,20 @@ class Filters:
         covariances.reshape(COUNT, -1)[:, :: len(kinds) + 1] += added.take(kinds, axis=1)
         return Filters(coefficients=self.coefficients * kept, covariances=covariances)
 
-    def expect(self, row: Floats) -> tuple[Floats, Floats]:
-        """Each filter's prediction, and its variance with the noise."""
-        return self.coefficients @ row, 1 + np.maximum(self.covariances @ row @ row, 0)
+    def expect(self, row: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each filter's prediction, its variance with the noise, and its covariance with the coefficients."""
+        towards = (self.covariances.reshape(-1, len(row)) @ row).reshape(COUNT, -1)
+        return self.coefficients @ row, 1 + np.maximum(towards @ row, 0), towards
 
     def update(
-        self, row: Floats, surprises: Floats, noise: Floats, belief: float, jump: Floats
+        self, row: Floats, towards: Floats, surprises: Floats, noise: Floats, belief: float, jump: Floats
     ) -> tuple["Filters", Floats]:
         """Add `jump` to the lasting bias's variance, and learn a value that is right with chance `belief`.
 
         Also return the squared surprises over their variances.
         """
         jump = np.minimum(jump, _LARGEST_JUMP) * (WALK > 0)
-        towards = self.covariances @ row
+        towards = towards.copy()
         towards[:, LASTING] += jump
         variances = 1 + np.maximum(towards @ row, 0)
         squares = surprises * surprises / (variances * noise)

@@ -4,7 +4,7 @@ Stored corrections are coefficients of these columns, so a change here needs a n
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import shake_128
 from math import exp, sqrt
 from typing import Self
@@ -51,7 +51,7 @@ def _frequencies(variables: int, waves: int) -> Floats:
     return _spread_directions(variables, waves) * (np.geomspace(0.5, 2, waves) / _CURVE_LENGTH)
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Regressors:
     centre: float  # of the frozen prediction
     spread: float  # 0 until known
@@ -77,13 +77,13 @@ class Regressors:
             explained=explained.astype(np.float32),
         )
 
-    @property
+    @cached_property
     def kinds(self) -> Ints:
         """The kind of each column."""
         scores = min(self.components, _MOST_SCORES)
         return np.repeat(np.arange(CURVE + 1), (1, 1, 1, 1, scores, self.explained.shape[1], 2 * self._waves))
 
-    @property
+    @cached_property
     def _waves(self) -> int:
         """Few inputs leave room for curves, and it is with few that lab values suffice to learn them."""
         variables: int = self.explained.shape[1] or self.components

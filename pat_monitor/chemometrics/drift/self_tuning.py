@@ -89,7 +89,7 @@ class SelfTuningLearner:
         waited = min(waited, _LONGEST_WAIT)
         filters = self.filters.after(waited, self.regressors.kinds)
         row = self.regressors.table(features, 1.0)[0].clip(-_LARGEST_REGRESSOR, _LARGEST_REGRESSOR)
-        expected, variances = filters.expect(row)
+        expected, variances, towards = filters.expect(row)
         surprises = min(max((value - frozen) / self.unit, -_LARGEST_SURPRISE), _LARGEST_SURPRISE) - expected
 
         shares, noise = self._shares, self.noise
@@ -102,7 +102,7 @@ class SelfTuningLearner:
         verdict, doubt = self.doubt.weigh(surprise, variance, ordinary, self.regressors.spread / self.unit)
 
         jump = _JUMP * (verdict.step * surprises) ** 2 / noise
-        filters, squares = filters.update(row, surprises, noise, verdict.belief, jump)
+        filters, squares = filters.update(row, towards, surprises, noise, verdict.belief, jump)
         noise_pairs = _NOISE_MEMORY * self.noise_pairs + verdict.belief
         tempered = squares * (_EVIDENCE_DOF + 1) / (_EVIDENCE_DOF + squares)
         likelihoods = density(surprises, variances, _EVIDENCE_DOF) + _WRONG_SHARE * verdict.wrong_density
