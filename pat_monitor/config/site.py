@@ -52,6 +52,8 @@ class Http(Section):
     def _whole_identity(self) -> Self:
         if (self.tls_certificate is None) != (self.tls_key is None):
             raise ValueError("tls_certificate and tls_key go together")
+        if "monitor" in self.tokens:
+            raise ValueError('the journal keeps the name "monitor" for what no person did; rename that token')
         if len(set(self.tokens.values())) < len(self.tokens):
             raise ValueError("two names have the same token; make one for each with `pat-monitor token`")
         return self

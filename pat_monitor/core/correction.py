@@ -5,6 +5,7 @@ The proposal is a fold over the valid pairs in sampling order, so the order of a
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -64,6 +65,10 @@ class Fold:
     seen: int = 0
     pairs: int = 0  # learned from
 
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.accepted)
+
     def pass_over(self, sampled_us: int) -> "Fold":
         return replace(self, through_us=sampled_us, seen=self.seen + 1)
 
@@ -103,19 +108,20 @@ class Track:
     revision: int = 0
     in_force: Correction | None = None
     decided: str = ""  # digest of the last proposal that was put in force, or overruled by a rollback
+    behind: bool = False  # the fold is being done again in steps, and proposes nothing meanwhile
     lab_value: float | None = None  # the last valid one
     validation: Mapping[str, Validation] = field(default_factory=dict)  # "frozen", "corrected", "proposed"
 
     @property
     def open_proposal(self) -> str | None:
         """The digest of an accepted correction that is neither in force nor overruled."""
-        proposal = digest(self.fold.accepted)
-        return None if proposal == self.decided else proposal or "none"
+        proposal = self.fold.digest
+        return None if self.behind or proposal == self.decided else proposal or "none"
 
     @property
     def awaiting_approval(self) -> str | None:
         """What an approver must quote, if there is anything to approve."""
-        if self.mode in ("automatic", "approve") and self.fold.releasable:
+        if self.mode in ("automatic", "approve") and self.fold.releasable and not self.behind:
             return digest(self.fold.learner.correction)
         return self.open_proposal if self.mode == "approve" else None
 
@@ -125,7 +131,7 @@ class Track:
         return replace(self, in_force=correction, decided=decided, revision=self.revision + changed)
 
     def adopt(self) -> "Track":
-        return self.enforce(self.fold.accepted, digest(self.fold.accepted))
+        return self.enforce(self.fold.accepted, self.fold.digest)
 
     def follow_mode(self) -> "Track":
         if self.mode in ("shadow", "off"):

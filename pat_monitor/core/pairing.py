@@ -22,6 +22,7 @@ class Pair:
     held: str | None = None
     rows: Ints | None = None  # of the results that are averaged
     moving: tuple[bool, ...] = ()  # by property
+    doubtful: bool = True  # whether the next reading may change the verdict
 
 
 def span(sampled_us: int, lab: Lab) -> tuple[int, int]:
@@ -75,7 +76,9 @@ def pair(
         _moving(times[usable], results.numbers[usable, offset(column) + FROZEN], error, spacing_us)
         for column, error in enumerate(errors)
     )
-    return Pair(reading_us=reading_us, rows=rows, moving=moving)
+    # What follows an outlier decides whether it was passing or lasting, unless it is like those before it.
+    doubtful = _stands_out(results, usable[usable <= nearest], nearest)
+    return Pair(reading_us=reading_us, rows=rows, moving=moving, doubtful=doubtful)
 
 
 def _run(results: Results, row: int) -> Ints:

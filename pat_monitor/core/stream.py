@@ -135,7 +135,9 @@ class StreamState:
             return
         self.lab_watch.published = published = self.published()
         for name, (lane, column) in published.items():
-            for kind, message in lab_alarms(lane.tracks[column]).items() if lane.tracks else ():
+            for kind, message in (
+                lab_alarms(lane.tracks[column]).items() if not lane.tracks[column].behind else ()
+            ):
                 self.board.set(self.name, kind, name, message, now_us)
         waiting = "Changed calibrations run in shadow until they are approved" if self.pending else None
         self.board.set(self.name, "approval_needed", "", waiting, now_us)

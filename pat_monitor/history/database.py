@@ -73,11 +73,11 @@ class Database:
             if version == 0:
                 self.connection.executescript(f"PRAGMA page_size={self._page_size}; PRAGMA auto_vacuum=2")
             self.connection.executescript(f"""
-                PRAGMA journal_mode=WAL; PRAGMA secure_delete=OFF;
+                PRAGMA journal_mode={"WAL" if self.path else "MEMORY"}; PRAGMA secure_delete=OFF;
                 PRAGMA synchronous={"FULL" if self._durable else "NORMAL"};
                 PRAGMA wal_autocheckpoint={_WAL_BYTES // self._page_size};
                 PRAGMA journal_size_limit={_WAL_BYTES // 2};
-                PRAGMA cache_size=-{_CACHE_KIB if self.path else 20_000};
+                PRAGMA cache_size=-{_CACHE_KIB if self.path else 4 * _CACHE_KIB};
             """)
             for number, script in enumerate(self._migrations[version:], version + 1):
                 self.connection.executescript(f"BEGIN; {script}; PRAGMA user_version={number}; COMMIT")

@@ -1,7 +1,7 @@
 """Readings, their results, and the gaps between them."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from itertools import accumulate, groupby
 from typing import NamedTuple
@@ -141,20 +141,32 @@ class Readings:
         """The reading behind each result; None where retention has removed it."""
         layouts = {id: read_layout(self.spectra, id) for id in {row.layout for row in rows}}
         sizes = {id: layout.size for id, layout in layouts.items() if layout}
+        small = self._small_blocks({row.block for row in rows}, 2 * max(sizes.values(), default=0))
         found: list[Inputs | None] = []
         for block, members in groupby(rows, lambda row: row.block):
-            run, got = list(members), len(found)
+            spans = [(layouts[row.layout], row.start, sizes.get(row.layout, 0)) for row in members]
+            if block in small:
+                found += [
+                    layout and Inputs(layout, small[block][at : at + size]) for layout, at, size in spans
+                ]
+                continue
             try:
                 with self.spectra.connection.blobopen("blocks", "data", block, readonly=True) as blob:
-                    for row in run:
-                        layout = layouts[row.layout]
-                        blob.seek(min(row.start, len(blob)))
-                        found.append(layout and Inputs(layout, blob.read(sizes[row.layout])))
+                    for layout, start, size in spans:
+                        blob.seek(min(start, len(blob)))
+                        found.append(layout and Inputs(layout, blob.read(size)))
             except sqlite3.Error as error:
                 if "no such rowid" not in str(error):
                     raise StoreError(self.spectra, error) from error
-                found[got:] = [None] * len(run)
+                found += [None] * len(spans)
         return found
+
+    def _small_blocks(self, ids: Collection[int], most_bytes: int) -> dict[int, bytes]:
+        """A slow stream has a block for each reading, and one query for them all beats opening each."""
+        query = (
+            "SELECT id, data FROM blocks WHERE id IN (SELECT value FROM json_each(?)) AND length(data) <= ?"
+        )
+        return dict(self.spectra.execute(query, str(list(ids)), most_bytes)) if len(ids) > 1 else {}
 
     def runs(self, stream: str, first_us: int, last_us: int) -> Iterator[tuple[Layout, list[Row], bytes]]:
         """The readings still stored, in runs of one layout: a row for each, and their bytes."""

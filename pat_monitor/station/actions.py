@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pat_monitor.core.correction import BEGINNING_US, Control, digest
+from pat_monitor.core.correction import BEGINNING_US, Control
 from pat_monitor.core.events import LabValue
 from pat_monitor.core.lane import Lane
 from pat_monitor.core.lineup import Lineup
@@ -17,7 +17,7 @@ from pat_monitor.station import lineups
 from pat_monitor.station.station import Station
 
 Done = Literal["done", "needs_second_person"]
-_ENDORSEMENT_US = 86_400_000_000  # how long the first of two people's word stands
+ENDORSEMENT_US = 86_400_000_000  # how long the first of two people's word stands
 _CLOCK_SLACK_US = 300_000_000
 
 
@@ -122,7 +122,7 @@ class Actions:
                 else None
             )
             new = learning.relearn(lane, column, new, BEGINNING_US if from_us is None else from_us)
-            new = new.enforce(target.correction, digest(new.fold.accepted))
+            new = new.enforce(target.correction, new.fold.digest)
             self._journal(stream, "correction rolled back", name, calibration=lane.id, to=number)
             learning.keep(lane, column, track, new, self.who, self.why, self.now.wall_us, target.shift)
         return "done"
@@ -197,7 +197,7 @@ class Actions:
             return True
         notes, wanted = self.station.store.notes, f"{request} {subject}".strip()
         asked = notes.get("endorsements", stream.name) or {}
-        asked = {text: by for text, by in asked.items() if 0 <= self.now.wall_us - by[1] < _ENDORSEMENT_US}
+        asked = {text: by for text, by in asked.items() if 0 <= self.now.wall_us - by[1] < ENDORSEMENT_US}
         first = asked.pop(wanted, None)
         seconded = first is not None and first[0] != self.who
         if not seconded:

@@ -53,8 +53,7 @@ class LabDesk:
             self._store.corrections.outdate(stream.name, None, min(paired))
             for name in stream.properties:
                 changed[name] |= {t for t in paired if self._store.labs.versions(stream.name, name, t, t)}
-        for name, times_us in changed.items():
-            self._learning.learn(stream, name, times_us, now_us)
+        self._learning.learn(stream, changed, now_us)
         self._store.records.after_commit(lambda: stream.judge_corrections(now_us))
         return news
 

@@ -1,7 +1,7 @@
 """Keep each correction equal to a fold over its stored pairs, and put on record what comes of that."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +23,7 @@ from pat_monitor.history.readings import LATEST_US
 from pat_monitor.history.store import Store
 
 MONITOR = "monitor"  # who the journal names for what no person did
+_MOST_LEARNED = 4 * CHECKPOINT_EVERY  # pairs, in one step
 
 
 class Learning:
@@ -55,21 +56,24 @@ class Learning:
             decided=decided,
         )
 
-    def learn(self, stream: StreamState, name: str, changed: Collection[int], now_us: int) -> None:
-        """Take in a change to one property's samples with these sampling times."""
+    def learn(self, stream: StreamState, changed: Mapping[str, Collection[int]], now_us: int) -> None:
+        """Take in changes to samples, by property and sampling time, and go on with what is behind."""
+        # A change to an old value must not hold up live readings. A replay has time.
+        most = _MOST_LEARNED if self._store.folder else None
         for lane in stream.lanes.values():
-            if (column := lane.column(name)) is None:
-                continue
-            track = lane.tracks[column]
-            for sampled_us in (time_us for time_us in changed if time_us < track.control.reset_us):
-                self._fold(lane, column, track, track.fold, sampled_us, sampled_us)
-            counting = [time_us for time_us in changed if time_us >= track.control.reset_us]
-            if counting:
-                learned = self.relearn(lane, column, track, min(counting)).follow_mode()
-                self.keep(lane, column, track, learned, MONITOR, "the lab pairs changed", now_us)
+            for column, track in enumerate(lane.tracks):
+                times_us, reset_us = changed.get(track.key.property, ()), track.control.reset_us
+                for sampled_us in (time_us for time_us in times_us if time_us < reset_us):
+                    self._fold(lane, column, track, track.fold, (sampled_us, sampled_us), None)
+                from_us = min((time_us for time_us in times_us if time_us >= reset_us), default=LATEST_US)
+                if from_us < LATEST_US or track.behind:
+                    learned = self.relearn(lane, column, track, from_us, most).follow_mode()
+                    self.keep(lane, column, track, learned, MONITOR, "the lab pairs changed", now_us)
 
-    def relearn(self, lane: Lane, column: int, track: Track, from_us: int | None) -> Track:
-        """Fold in the pairs from a sampling time on or, with None, from the last checkpoint."""
+    def relearn(
+        self, lane: Lane, column: int, track: Track, from_us: int | None, most: int | None = None
+    ) -> Track:
+        """Fold in up to `most` pairs from a sampling time on or, with None, from the last checkpoint."""
         fold = track.fold
         if from_us is None or from_us <= fold.through_us:
             before_us, settings = LATEST_US if from_us is None else from_us, _settings(lane, column)
@@ -77,11 +81,17 @@ class Learning:
                 track.key, settings, before_us, lane.calibration, column
             )
             fold = checkpoint or _empty(lane, column)
+        if from_us is None or fold is not track.fold or track.behind:
             from_us = fold.through_us + 1
-        fold = self._fold(lane, column, track, fold, max(from_us, track.control.reset_us), LATEST_US)
+        fold, done = self._fold(
+            lane, column, track, fold, (max(from_us, track.control.reset_us), LATEST_US), most
+        )
+        if not done:
+            return replace(track, fold=fold, behind=True)
         rows = self._store.labs.comparisons(track.key, track.control.reset_us, WINDOW)
         validation = _validation(rows, lane.calibration.properties[column], track.mode)
-        return replace(track, fold=fold, validation=validation, lab_value=rows[-1][0] if rows else None)
+        last = rows[-1][0] if rows else None
+        return replace(track, fold=fold, behind=False, validation=validation, lab_value=last)
 
     def keep(
         self, lane: Lane, column: int, old: Track, new: Track, who: str, why: str,
@@ -107,10 +117,16 @@ class Learning:
 
         store.records.after_commit(install)
 
-    def _fold(self, lane: Lane, column: int, track: Track, fold: Fold, first_us: int, last_us: int) -> Fold:
+    def _fold(
+        self, lane: Lane, column: int, track: Track, fold: Fold, span: tuple[int, int], most: int | None
+    ) -> tuple[Fold, bool]:
+        """Also says whether it reached the end of the span."""
         labs, key = self._store.labs, track.key
-        outcomes = []
-        for pair in labs.pairs(key.stream, key.calibration, first_us, last_us):
+        outcomes: list[Outcome] = []
+        for pair in labs.pairs(key.stream, key.calibration, *span):
+            if len(outcomes) == most:
+                labs.set_outcomes(key, span[0], fold.through_us, outcomes)
+                return fold, False
             for versions in labs.versions(
                 key.stream, key.property, pair.sampled_us, pair.sampled_us
             ).values():
@@ -118,8 +134,8 @@ class Learning:
                 outcomes.append(outcome)
                 if fold.seen % CHECKPOINT_EVERY == 0 and pair.sampled_us >= track.control.reset_us:
                     self._store.corrections.add_checkpoint(key, _settings(lane, column), fold)
-        labs.set_outcomes(key, first_us, last_us, outcomes)
-        return fold
+        labs.set_outcomes(key, *span, outcomes)
+        return fold, True
 
     def _step(
         self, lane: Lane, column: int, track: Track, fold: Fold, pair: StoredPair, versions: list[Version]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pat_monitor.chemometrics.calibration import Calibration
-from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status, status_text
+from pat_monitor.chemometrics.status import UNUSABLE, Status, status_text
 from pat_monitor.config.streams import Lab
 from pat_monitor.core.events import CLOCK_STEP
 from pat_monitor.core.pairing import NEIGHBOURS, pair, span
@@ -44,7 +44,7 @@ def pair_sample(store: Store, stream: StreamState, lab: Lab, sampled_us: int) ->
     )
     gated = bool(stream.settings.gate or stream.settings.adi)
     stepped = store.readings.in_gap(stream.name, sampled_us, CLOCK_STEP)
-    pairs = {}
+    pairs, doubtful = {}, False
     for id in {row.calibration for row in rows} - {""}:
         calibration = stream.lanes[id].calibration if id in stream.lanes else store.archive.load(id)
         results, own = _results(rows, calibration)
@@ -52,6 +52,7 @@ def pair_sample(store: Store, stream: StreamState, lab: Lab, sampled_us: int) ->
         found = pair(sampled_us, results, lab, errors, gated=gated)
         if own[int(np.searchsorted(results.times_us, found.reading_us))].calibration != id:
             continue
+        doubtful |= found.doubtful
         held, numbers, inputs = CLOCK_STEP if stepped else found.held, None, None
         if found.rows is not None and not held:
             inputs = _mean(store.readings.inputs([own[row] for row in found.rows]))
@@ -70,8 +71,6 @@ def pair_sample(store: Store, stream: StreamState, lab: Lab, sampled_us: int) ->
             f"its reading is unusable: {status_text(unusable)}" if unusable else "it has no stored reading"
         )
     missing = NEIGHBOURS + 1 - len(after)
-    # What follows an outlier decides whether it was passing or lasting, so each reading may change that.
-    doubtful = any(found.held for found in pairs.values()) or bool(nearest and nearest.status & OUTLIER)
     return Paired(
         pairs=pairs,
         problem=problem,

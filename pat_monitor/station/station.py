@@ -250,7 +250,14 @@ class Station:
 
     def _behind(self) -> Sequence[StreamState]:
         agendas = self.desk.agendas
-        return [s for name, s in self.streams.items() if s.settings.lab and agendas[name].backlog]
+        return [
+            stream
+            for name, stream in self.streams.items()
+            if stream.settings.lab
+            and (
+                agendas[name].backlog or any(t.behind for lane in stream.lanes.values() for t in lane.tracks)
+            )
+        ]
 
     def tick(self, now: Now) -> None:
         self.monitor.tick(now)

@@ -179,7 +179,7 @@ def _prediction(stream: StreamState, lane: Lane, column: int, result: Result | N
     yield "pat_prediction_frozen", result.number(column, FROZEN), labels
     yield "pat_prediction_low", value - half_width, labels
     yield "pat_prediction_high", value + half_width, labels
-    if track and track.mode != "off" and (features := result.features(column)):
+    if track and track.mode != "off" and not track.behind and (features := result.features(column)):
         learned = track.fold.learner.correction
         worth = float(learned.uncertainty(features)[0])
         yield "pat_lab_sample_worth", worth, labels

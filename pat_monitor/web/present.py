@@ -15,7 +15,7 @@ from pat_monitor.core.writeback import doubted
 from pat_monitor.files.times import time_text
 from pat_monitor.history.notes import Notes
 from pat_monitor.station import lineups
-from pat_monitor.station.actions import _ENDORSEMENT_US
+from pat_monitor.station.actions import ENDORSEMENT_US
 
 Json = dict[str, Any]
 
@@ -114,7 +114,7 @@ def detail(stream: StreamState, notes: Notes, now: Now) -> Json:
         "requests": [
             {"request": request, "who": who, "time": time_text(time_us)}
             for request, (who, time_us) in asked.items()
-            if 0 <= now.wall_us - time_us < _ENDORSEMENT_US
+            if 0 <= now.wall_us - time_us < ENDORSEMENT_US
         ],
     }
 

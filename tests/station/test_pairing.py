@@ -1,5 +1,7 @@
 """Which reading a lab value is paired with, and when it is held back."""
 
+from dataclasses import replace
+
 import pytest
 
 from pat_monitor import Status
@@ -193,3 +195,17 @@ def test_late_readings_never_cost_a_pair_whose_spectrum_retention_has_removed(ri
     rig.store.databases["spectra"].execute("DELETE FROM blocks")
     rig.deliver(readings=[rig.reading(time_us=t + 30_000_000) for t in times_us])
     assert rig.track.fold.pairs == 8
+
+
+def test_a_change_to_an_old_value_is_learned_in_steps_and_published_once(rig):
+    times_us = [rig.read() for _ in range(200)]
+    rig.read(15)
+    values = [LabValue(stream="reactor", property="assay", sampled_us=t, value=10.5) for t in times_us]
+    rig.deliver(lab_values=values)
+    revision = rig.track.revision
+    rig.wait(1)
+    rig.station.deliver(Delivery(lab_values=[replace(values[0], withdrawn=True)]), rig.now)
+    assert (rig.track.behind, rig.track.revision) == (True, revision)
+    rig.lab(times_us[150], None, withdrawn=True)
+    assert (rig.track.behind, rig.track.fold.pairs, rig.track.revision) == (False, 198, revision + 1)
+    assert [entry.held for entry in rig.labs().values()].count(None) == 198

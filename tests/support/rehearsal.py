@@ -13,6 +13,11 @@ from tests.support.site import START_US, simulated_site
 
 def rehearse(folder, scenario):
     """Return each alarm that was annunciated, as its kind and hour, in order."""
+    return annunciated(load_setup(simulated_site(folder, scenario)), *events_of(scenario))
+
+
+def events_of(scenario):
+    """Blocks of readings, and the lab values."""
     simulation = Simulation(scenario)
     labs = [
         LabValue(
@@ -25,7 +30,7 @@ def rehearse(folder, scenario):
     blocks = (
         _readings(e, simulation.layout.axis) for e in simulation.events(START_US) if isinstance(e, Block)
     )
-    return annunciated(load_setup(simulated_site(folder, scenario)), blocks, labs)
+    return blocks, labs
 
 
 def _readings(block, axis):
