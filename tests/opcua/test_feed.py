@@ -12,7 +12,7 @@ from pat_monitor.config.inputs import Inputs
 from pat_monitor.core.acquisition.feed import Feed
 from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment, Sample
 from pat_monitor.core.acquisition.signals import MOST_SAMPLES
-from pat_monitor.core.events import Delivery
+from pat_monitor.core.events import CLOCK_STEP, Delivery
 
 START_S = 1_800_000_000
 NODE = "s=any"
@@ -192,8 +192,9 @@ def test_a_clock_that_stepped_back_while_we_were_down_stops_no_reading():
     analyzer = Analyzer(resume_s=3600, spectrum=NODE)
     for n in range(3):
         analyzer.send(10 * n, spectrum=n)
-    assert analyzer.statuses == [Status.TIME_REPLACED] * 2
+    assert analyzer.statuses == [Status.TIME_REPLACED | Status.CLOCK_STEPPED] * 2
     assert min(analyzer.times) > 3600
+    assert (0, CLOCK_STEP) in [(gap.missing, gap.reason) for gap in analyzer.out.gaps]
 
 
 def test_a_spectrum_that_the_history_has_under_an_earlier_stamp_comes_once():
