@@ -27,6 +27,7 @@ class Run:
 
     def __init__(self, script: Script, scratch: Store) -> None:
         self._script, self._store = script, scratch
+        scratch.readings.add_gaps(script.gaps)
         self._player = Player(script.setup, scratch, script.first_us)
         self.lanes = self._player.stream.lanes
         self._statuses: dict[str, Counter[int]] = {id: Counter() for id in self.lanes}

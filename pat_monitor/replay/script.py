@@ -10,7 +10,7 @@ from pat_monitor.chemometrics.records import checking
 from pat_monitor.config.inputs import Folder
 from pat_monitor.config.site import Site
 from pat_monitor.config.streams import Lab, Stream
-from pat_monitor.core.events import Reading
+from pat_monitor.core.events import Gap, Reading
 from pat_monitor.core.lineup import Lineup
 from pat_monitor.core.setup import Setup, tag_names
 from pat_monitor.files.calibration_file import calibration_bytes
@@ -27,6 +27,7 @@ class Script:
     last_us: int
     blocks: Iterable[Sequence[Reading]]
     events: Sequence[Event] = ()
+    gaps: Sequence[Gap] = ()  # a sample drawn while a clock stepped is not paired
     notes: Sequence[str] = ()  # what the reader of the results should know
 
 

@@ -32,7 +32,7 @@ _MARGIN_US = 300_000_000  # a sample drawn this long before the first reading ma
 # What only the source could tell. The rest of a stored status is judged afresh.
 _FROM_SOURCE = int(
     Status.BAD_QUALITY | Status.UNCERTAIN_QUALITY | Status.SUSPENDED | Status.MISSING_TAG
-    | Status.EMPTY | Status.BACKFILLED | Status.TIME_REPLACED
+    | Status.EMPTY | Status.BACKFILLED | Status.TIME_REPLACED | Status.CLOCK_STEPPED
 )  # fmt: skip
 
 
@@ -63,6 +63,7 @@ def stored_script(store: Store, setup: Setup, period: tuple[int, int]) -> Script
         last_us=last_us,
         blocks=_readings(store, name, reading_tags(setup), first_us, last_us),
         events=events,
+        gaps=store.readings.gaps(name, first_us, last_us),
         notes=notes,
     )
 

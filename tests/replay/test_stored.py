@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pat_monitor import Status
-from pat_monitor.core.events import LabValue
+from pat_monitor.core.events import CLOCK_STEP, Gap, LabValue
 from pat_monitor.files.times import time_text
 from tests.replay.commands import command, refusal, said, table
 from tests.support.site import Rig
@@ -79,6 +79,21 @@ def test_batches_and_what_the_source_said_are_reproduced(tmp_path):
             rig.wait(60)
             rig.deliver(readings=[rig.reading(batch="A")._replace(**lost)])
         rig.teach(4, -0.4, batch="B")
+        assert_reproduced(rig)
+
+
+def test_samples_drawn_while_a_clock_stepped_stay_unpaired(tmp_path):
+    with Rig(tmp_path, AUTOMATIC) as rig:
+        rig.teach(4, 0.4)
+        behind = rig.read(1, status=Status.TIME_REPLACED | Status.CLOCK_STEPPED)
+        twice = rig.read(15)
+        gap = Gap(stream="reactor", after_us=twice - 1, before_us=twice + 1, missing=None, reason=CLOCK_STEP)
+        rig.deliver(gaps=[gap])
+        for drawn_us in (behind, twice):
+            rig.read(15)
+            rig.lab(drawn_us, 10.5)
+        rig.read(5)
+        assert rig.labs()[behind].held and rig.labs()[twice].held
         assert_reproduced(rig)
 
 
