@@ -11,11 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from pat_monitor import Recipe, Samples, fit, save_calibration
+from pat_monitor import Recipe, Samples, save_calibration
 from pat_monitor.core.events import Reading
 from pat_monitor.core.lab_versions import Version
 from pat_monitor.core.results import Layout, Scored, Taken, offset
@@ -40,6 +41,8 @@ properties.assay = { low = 0.0, high = 1.0 }
 
 def write_site(folder: Path, days: int) -> None:
     """Twelve overlapping bands. The lab drifts away from the first one's height, and takes half an hour."""
+    from pat_monitor import fit
+
     random = np.random.default_rng(0)
     bands = np.exp(-(((AXIS - random.uniform(1100, 2500, (12, 1))) / 60) ** 2))
 
@@ -102,7 +105,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        write_site(Path(name), arguments.days)
+        with ProcessPoolExecutor(1) as apart:  # or our own peak of memory would count as each command's
+            apart.submit(write_site, Path(name), arguments.days).result()
         print(f"{'days':>5} {'readings':>9} {'CPU, s':>8} {'clock, s':>9} {'memory, MB':>11}")
         for days in (max(arguments.days // 10, 1), arguments.days):
             runs = [replay(Path(name), days) for _ in range(arguments.runs)]
