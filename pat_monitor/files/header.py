@@ -113,9 +113,10 @@ def _header_row(lines: list[int], rows: list[list[str]], valued: list[int]) -> i
             wins = not (settled and _is_units(row, [], valued))
         else:
             apart = lines[n] > lines[n - 1] + 1
-            detail = not is_value(rival[0]) and (
-                (fullest == 1 and n == best + 1) or (fullest == 2 and not could_be_header(rival))
-            )
+            # A title, a detail such as "Scans,32", or a row that groups the names under it.
+            above = fullest == 2 or not any(map(is_value, picked(rival)))
+            detail = (fullest == 1 and n == best + 1) or (above and not could_be_header(rival))
+            detail = detail and not is_value(rival[0])
             wins = not (settled or _has_wavelengths(rival) or _is_units(row, [], valued)) and (
                 apart or detail
             )
@@ -125,7 +126,7 @@ def _header_row(lines: list[int], rows: list[list[str]], valued: list[int]) -> i
 
 
 def _has_usual_name(row: list[str]) -> bool:
-    usual = names.with_role(row[:30], (*names.IDS, *names.TIMES))
+    usual = names.with_role(row[:30], (*names.IDS, *names.TIMES, "term", "variable"))
     return bool(usual or names.AXES.fullmatch(names.plain_name(row[0])))
 
 

@@ -145,6 +145,7 @@ def test_a_wrong_description_of_the_pipeline_is_refused():
         ",term,coef\n0,1100,0.5\n1,1102,-1.5\n2,1104,2\n3,const,7.5\n",
         "Model 7\n\nWavelength;Water;Fat\n1100;1;0,5\n1102;1;-1,5\n1104;1;2\nB0;1;7,5\n",
         "fat,term\n7.5,Intercept\n0.5,1100\n-1.5,1102\n2,1104\n8.5,Total\n",
+        "Details,Values\nterm,fat\nIntercept,7.5\n1100,0.5\n1102,-1.5\n1104,2\n",
         "1100\t0.5\n1102\t-1.5\n1104\t2\nOffset\t7.5\n",
         "intercept,1100,1102,1104\n7.5,0.5,-1.5,2\n",
         "Y,B0,1100,1102,1104\nwater,1,1,1,1\nfat,7.5,0.5,-1.5,2\n",

@@ -205,6 +205,7 @@ def test_a_damaged_or_ambiguous_table_is_refused_with_the_cause(read, content, m
         ("sample,y\n" + "".join(f"{100 + 10 * n},{n}\n" for n in range(12)), {}, range(12)),
         ("Barley 2026, batch 7\ny\n1.5\n2.5\n", {}, [1.5, 2.5]),
         ("time,x,y\n,Flow,Level\n2026-03-14 10:00,Bad Input,1.5\n2026-03-14 10:01,1,2.5\n", {}, [1.5, 2.5]),
+        ("Inputs,Inputs,Output\na,b,y\n1,2,1.5\n3,4,2.5\n", {}, [1.5, 2.5]),
         ("x,y\n85,3\n85,25\n", {}, [3, 25]),
         ("x,y\n1,1.5\n2,true\n3,Shutdown\n4,2\n", {}, [1.5, np.nan, np.nan, 2]),
         ("Operator,Ann\nDate,2026-03-04\n\nsample,y\nS1,pending\nS2,3.5\nS3,4\n", {}, [np.nan, 3.5, 4]),
