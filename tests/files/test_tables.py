@@ -307,9 +307,7 @@ def test_convert_writes_plain_csv_that_a_spreadsheet_does_not_run():
 )
 def test_published_exports_load_unedited(name, first_point, separator):
     path = data_file(f"instrument_files/exports/{name}")
-    frame = (
-        pd.read_csv(path, sep=separator, float_precision="round_trip") if separator else pd.read_excel(path)
-    )
+    frame = pd.read_csv(path, sep=separator) if separator else pd.read_excel(path, engine="openpyxl")
     table = read_table(path)
     assert table.axis.tolist() == [float(name) for name in frame.columns[first_point:]]
     np.testing.assert_array_equal(table.spectra, frame.iloc[:, first_point:].to_numpy(float))
