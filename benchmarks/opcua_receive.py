@@ -27,7 +27,8 @@ async def measure(readings: list[int]) -> float:
     costs = []
     for _ in range(5):
         count, cpu_s = readings[0], time.process_time()
-        await asyncio.sleep(1.5)
+        while readings[0] == count:
+            await asyncio.sleep(1.5)
         costs.append(1e6 * (time.process_time() - cpu_s) / (readings[0] - count))
     return statistics.median(costs)
 
@@ -57,7 +58,7 @@ async def stock(url: str, streams: int) -> float:
         np.asarray(value)
         readings[0] += 1
 
-    async with Client(url) as client:
+    async with Client(url, timeout=60, watchdog_intervall=60) as client:
         index = await client.get_namespace_index(node("").removeprefix("nsu=").partition(";")[0])
         nodes = [client.get_node(f"ns={index};s=Stream{k}.Spectrum") for k in range(streams)]
         subscription = await client.create_subscription(100, SimpleNamespace(datachange_notification=changed))
