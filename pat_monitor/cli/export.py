@@ -125,7 +125,7 @@ def _spectra(store: "Store", stream: str, period: tuple[int, int]) -> Iterator["
 
     from pat_monitor.chemometrics.status import Status
     from pat_monitor.errors import InputError
-    from pat_monitor.files.csv_output import Column, time_column
+    from pat_monitor.files.csv_output import Column, axis_names, time_column
     from pat_monitor.files.times import time_text
 
     first = None
@@ -142,12 +142,12 @@ def _spectra(store: "Store", stream: str, period: tuple[int, int]) -> Iterator["
                 "Export each side of that with --from and --to."
             )
         spectra, tags = layout.unpack(data, len(rows))
-        axis = np.arange(layout.points) if layout.axis_values is None else layout.axis_values
+        axis = np.arange(float(layout.points)) if layout.axis_values is None else layout.axis_values
         columns: list[tuple[str | list[str], Column]] = [
             ("timestamp", time_column(np.array([row.time_us for row in rows], np.int64)))
         ]
         columns += [] if tags is None else [(list(layout.tags), tags)]
-        columns += [] if spectra is None else [([repr(x) for x in axis.tolist()], spectra.astype(np.float64))]
+        columns += [] if spectra is None else [(axis_names(axis), spectra.astype(np.float64))]
         yield columns
 
 

@@ -1,11 +1,9 @@
 """One calibration at work on one stream."""
 
-from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift import Features
 from pat_monitor.chemometrics.scores import Scores
@@ -13,12 +11,11 @@ from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status
 from pat_monitor.config.streams import PropertySettings, Stream
 from pat_monitor.core.checks import FitChecks
 from pat_monitor.core.correction import Track
-from pat_monitor.core.results import HALF_WIDTH, REVISION, VALUE, Layout, offset
+from pat_monitor.core.results import Layout, offset
 from pat_monitor.core.scoring import Binding
 from pat_monitor.core.specification import Specification
 
 UNTRUSTED = OUTLIER | int(Status.OUT_OF_RANGE)
-_SCORES = [field.name for field in fields(Scores)]
 
 
 class Result(NamedTuple):
@@ -66,37 +63,6 @@ class Lane:
     def set_tracks(self, tracks: tuple[Track, ...]) -> None:
         self.tracks = tracks
         self.corrected = any(track.revision for track in tracks)
-
-    def correct(self, scores: Scores, rows: Ints, times_us: Ints, numbers: Floats, status: Ints) -> None:
-        """Apply the corrections in force to this lane's `rows` of `numbers` and `status`, in place."""
-        usable = status[rows] & UNUSABLE == 0
-        if not usable.all():
-            rows, times_us = rows[usable], times_us[usable]
-        if not len(rows):
-            return
-        if len(rows) < len(status):
-            parts = {name: part[rows] for name in _SCORES if (part := getattr(scores, name)) is not None}
-            scores = replace(scores, **parts)
-        properties = zip(
-            self.tracks, (limits.cap for limits in self.limits), self.calibration.properties, strict=True
-        )
-        for column, (track, cap, known) in enumerate(properties):
-            start = offset(column)
-            numbers[rows, start + REVISION] = track.revision
-            if track.in_force is None:
-                continue
-            features = Features.of(scores, column, times_us / 1e6)
-            shift, half_width = track.in_force.apply(features)
-            if cap is not None and (beyond := np.abs(shift) > cap).any():
-                status[rows[beyond]] |= int(Status.CORRECTION_CAPPED)
-                shift = shift.clip(-cap, cap)
-            values = features.frozen + shift
-            numbers[rows, start + VALUE], numbers[rows, start + HALF_WIDTH] = values, half_width
-            if not (inside := (known.low <= values) & (values <= known.high)).all():
-                finite = np.isfinite(values)
-                status[rows[~inside & finite]] |= int(Status.OUT_OF_RANGE)
-                status[rows[~finite]] |= int(Status.NOT_FINITE)
-                numbers[rows[~finite]] = np.nan
 
     def column(self, name: str) -> int | None:
         return next((i for i, p in enumerate(self.calibration.properties) if p.name == name), None)

@@ -1,13 +1,13 @@
 """Readings in; results and alarms out."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from pat_monitor.chemometrics.scores import Scores
 from pat_monitor.chemometrics.status import UNUSABLE, Status
 from pat_monitor.core.alarms import AlarmBoard
+from pat_monitor.core.correcting import correct
 from pat_monitor.core.events import Reading
 from pat_monitor.core.lane import UNTRUSTED, Lane, Result
 from pat_monitor.core.results import Layout, Now, Scored, Taken, offset
@@ -18,14 +18,9 @@ from pat_monitor.core.troubles import Troubles
 _NO_CALIBRATION = int(Status.NO_CALIBRATION)
 
 
-class _Job(NamedTuple):
-    """One reading under one calibration."""
-
-    reading: int
-    lane: Lane | None
-    status: int  # before scoring
-    place: int  # in the bank
-    slot: int  # among all jobs, in the order of their readings
+# One reading under one calibration: the reading's index, the lane, the status before scoring, the place in
+# the bank, and the slot among all jobs. A plain tuple is made several times faster than a named one.
+_Job = tuple[int, Lane | None, int, int, int]
 
 
 class Monitor:
@@ -56,7 +51,7 @@ class Monitor:
             lanes = stream.active if reading[6] == stream.batch else stream.lanes_for(reading[6])
             if not lanes or lanes[0].shadow:
                 unmatched = status if status & UNUSABLE else status | _NO_CALIBRATION
-                groups.setdefault(0, []).append(_Job(index, None, unmatched, 0, -1))
+                groups.setdefault(0, []).append((index, None, unmatched, 0, -1))
                 plans.append((stream, lanes, unmatched, slot))
             else:
                 plans.append((stream, lanes, status, slot))
@@ -70,7 +65,7 @@ class Monitor:
                     if misfit and not lane.shadow:
                         stream.misfit = problem
                 group = bank or len(lane.calibration.properties)
-                groups.setdefault(group, []).append(_Job(index, lane, status | misfit, place, slot))
+                groups.setdefault(group, []).append((index, lane, status | misfit, place, slot))
                 slot += 1
             layouts.append(layout)
             data.append(packed)
@@ -126,9 +121,8 @@ def _score(
     for row, lane in enumerate(lanes):
         if lane.corrected:
             corrected.setdefault(lane, []).append(row)
-    for lane, rows in corrected.items():
-        times_us = np.array([readings[indexes[row]][1] for row in rows])
-        lane.correct(scores, np.array(rows), times_us, numbers, status)
+    if corrected:
+        correct(corrected, scores, np.array([readings[index][1] for index in indexes]) / 1e6, numbers, status)
     return Scored(indexes, ids, shadow, status.tolist(), numbers), scores
 
 

@@ -111,10 +111,13 @@ def _read(path: Path, most_bytes: int) -> bytes:
 
 
 def _parse(path: Path, data: bytes) -> dict[str, Any]:
+    text = decode_text(data, path)
     try:
-        return tomllib.loads(decode_text(data, path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         advice = "Text goes in straight quotes, and a path with backslashes in single ones."
+        if "\N{NO-BREAK SPACE}" in text:
+            advice = "It holds no-break spaces, as text pasted from a page does: type plain ones."
         raise InputError(f"{path} is not valid TOML: {error}. {advice}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a configuration.") from None

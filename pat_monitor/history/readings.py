@@ -82,7 +82,9 @@ class Readings:
         """Move recent results to their streams' pages."""
         if self.results.value("SELECT 1 FROM recent LIMIT 1"):
             with self.results.transaction():
-                self.results.execute("INSERT OR IGNORE INTO results SELECT * FROM recent")
+                self.results.execute(
+                    "INSERT OR IGNORE INTO results SELECT * FROM recent ORDER BY stream, time_us"
+                )
                 self.results.execute("DELETE FROM recent")
 
     def add_gaps(self, gaps: Sequence[Gap]) -> None:

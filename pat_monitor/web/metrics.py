@@ -1,9 +1,11 @@
 """The metrics, built at each scrape so that a reading costs nothing here."""
 
 import asyncio
+import marshal
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
+from hashlib import blake2b
 from importlib.metadata import version
 from itertools import accumulate
 from math import isfinite
@@ -50,29 +52,34 @@ def exposition(station: Station, vitals: Vitals, now: Now) -> Iterator[bytes]:
     def keep(points: Iterable[Point]) -> None:
         for name, value, labels in points:
             if value is not None and isfinite(value):
-                found[name].append((value, labels))
+                found[name].append((float(value), labels))
 
     keep(_site(station, vitals))
     for count, stream in enumerate(list(station.streams.values()), 1):
         keep(_stream(stream, now))
         if count % _STREAMS_A_STEP == 0:
             yield b""
-    for name, (labels, meaning) in METRICS.items():
-        keys, points = labels.split(), found[name]
-        for start in range(0, len(points), _SAMPLES_A_STEP):
-            family = Metric(
-                name.removesuffix("_total"), meaning, "counter" if name.endswith("_total") else "gauge"
-            )
-            family.samples = [
-                Sample(name, dict(zip(keys, values, strict=True)), value)
-                for value, values in points[start : start + _SAMPLES_A_STEP]
-            ]
-            text = generate_latest(_Families([family]))
-            yield text.split(b"\n", 2)[2] if start else text  # HELP and TYPE come once
+    rendered, before = {}, vitals.rendered
+    for name in METRICS:
+        for start in range(0, len(found[name]), _SAMPLES_A_STEP):
+            points = found[name][start : start + _SAMPLES_A_STEP]
+            # Most series stand still from one scrape to the next, and writing text is most of the work.
+            digest = blake2b(marshal.dumps(points, 2), digest_size=16, person=b"%d" % start).digest()
+            text = rendered[name, digest] = before.get((name, digest)) or _text(name, points, first=not start)
+            yield text
+    vitals.rendered = rendered
     bounds = [*map(str, LATENCY_BOUNDS_S), "+Inf"]
     buckets = list(zip(bounds, accumulate(vitals.latencies), strict=True))
     latency = HistogramMetricFamily(*LATENCY, buckets=buckets, sum_value=vitals.latency_s)
     yield generate_latest(_Families([latency, *PROCESS_COLLECTOR.collect()]))
+
+
+def _text(name: str, points: list[tuple[float, tuple[str, ...]]], *, first: bool) -> bytes:
+    keys, meaning = METRICS[name][0].split(), METRICS[name][1]
+    family = Metric(name.removesuffix("_total"), meaning, "counter" if name.endswith("_total") else "gauge")
+    family.samples = [Sample(name, dict(zip(keys, labels, strict=True)), value) for value, labels in points]
+    text = generate_latest(_Families([family]))
+    return text if first else text.split(b"\n", 2)[2]  # HELP and TYPE come once
 
 
 @cache

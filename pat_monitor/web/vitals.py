@@ -25,6 +25,9 @@ class Vitals:
         self.latencies = [0] * (len(LATENCY_BOUNDS_S) + 1)  # readings, by bound
         self.latency_s = self.busy_s = 0.0
         self.overloads = 0
+        self.rendered: dict[
+            tuple[str, bytes], bytes
+        ] = {}  # the last scrape, by metric and digest of its points
 
     def delivered(self, delivery: Delivery, began_s: float, ended_s: float) -> None:
         latency_s, count = ended_s - (delivery.arrived_s or began_s), len(delivery.readings)

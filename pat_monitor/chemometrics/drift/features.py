@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.scores import Scores
 
 
@@ -46,7 +46,7 @@ class Features:
             leverage=None if self.leverage is None else self.leverage.mean(keepdims=True),
         )
 
-    def __getitem__(self, rows: slice) -> "Features":
+    def __getitem__(self, rows: slice | Ints) -> "Features":
         return Features(
             time_s=self.time_s[rows],
             frozen=self.frozen[rows],

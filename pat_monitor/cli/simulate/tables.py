@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from pat_simulators.plant import Samples
 from pat_simulators.recording import Recording
-from pat_simulators.records import SECOND_US, Floats, LabResult
+from pat_simulators.records import SECOND_US, LabResult
 from pat_simulators.simulation import Simulation
 
 from pat_monitor.errors import InputError
-from pat_monitor.files.csv_output import CsvWriter, time_column
+from pat_monitor.files.csv_output import CsvWriter, axis_names, time_column
 from pat_monitor.files.lab_tables import read_lab
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.tables import read_table
@@ -77,21 +77,17 @@ def _lab_results(path: Path, targets: Sequence[str], options: ReadOptions) -> li
     return [LabResult(sampled_us=s, reported_us=r, values=values) for (s, r), values in samples.items()]
 
 
-def _headers(axis: Floats) -> list[str]:
-    return [np.format_float_positional(value, trim="-") for value in axis]
-
-
 def write_samples(path: Path, samples: Samples) -> None:
     ids = [f"S{number:03}" for number in range(1, len(samples.spectra) + 1)]
     with path.open("wb") as file:
         references = (samples.properties, samples.reference.round(3))
-        CsvWriter(file).write([("sample_id", ids), references, (_headers(samples.axis), samples.spectra)])
+        CsvWriter(file).write([("sample_id", ids), references, (axis_names(samples.axis), samples.spectra)])
 
 
 def write_run(folder: Path, simulation: Simulation, start_us: int) -> None:
     """Write RUN_FILES. A table has no gate or status, so gated and Bad readings are left out."""
     layout = simulation.layout
-    channels = _headers(layout.axis)
+    channels = axis_names(layout.axis)
     results: list[LabResult] = []
     with ExitStack() as stack:
         spectra, lab, truth = (CsvWriter(stack.enter_context((folder / n).open("wb"))) for n in RUN_FILES)
