@@ -64,7 +64,7 @@ def write_site(folder: Path, days: int) -> None:
             for minute, spectrum in enumerate(spectra.astype("<f4"), day * DAY):
                 time_us = START_US + minute * MINUTE_US
                 reading = Reading("reactor", time_us, spectrum, AXIS)
-                store.readings.append(Taken([reading], [layout], [spectrum.tobytes()], scored), time_us)
+                store.readings.append(Taken([reading], [layout], spectrum.tobytes(), [0], scored), time_us)
                 if minute % 60 == 0:
                     value, known_us = assay[minute % DAY] + 0.03 * np.sin(day / 9), time_us + 30 * MINUTE_US
                     version = Version(

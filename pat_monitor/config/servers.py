@@ -29,7 +29,7 @@ class Server(Section):
     password: Secret | None = None
     user_certificate: FilePath | None = None
     user_key: FilePath | None = None
-    publish_interval_s: Annotated[float, Field(ge=0.001, le=10, strict=True)] = 0.1
+    publish_interval_s: Annotated[float, Field(ge=0.001, le=10, strict=True)] = 0.2
     poll_s: Seconds | None = None  # read at this period instead of subscribing
     notify_on: Literal["timestamp", "value"] = "timestamp"  # what must change to make a new sample
     queue_size: Annotated[int, Field(ge=1, le=100_000, strict=True)] = 2000  # on the server, for each node

@@ -1,6 +1,9 @@
 """Pack a stream's readings as they are stored, and notice a frozen analyzer."""
 
 from struct import Struct
+from typing import Any
+
+from numpy.typing import NDArray
 
 from pat_monitor.chemometrics.status import UNUSABLE, Status
 from pat_monitor.config.streams import Stream
@@ -34,7 +37,7 @@ class Admission:
             self._axis, self._form = axis, form
             self.layout = Layout.of(spectrum, axis, self.tag_names if names is None else names)
             self._tags = Struct(f"<{len(self.layout.tags)}d")
-        data = b"" if spectrum is None else spectrum.tobytes()
+        data = b"" if spectrum is None else _bytes_of(spectrum)
         if not status & UNUSABLE:
             if data:
                 # Real spectra carry noise. Tags alone may rightly stand still.
@@ -46,3 +49,11 @@ class Admission:
         if count := len(self.layout.tags):
             data += self._tags.pack(*(tags or [float("nan")] * count))
         return data, status
+
+
+def _bytes_of(spectrum: NDArray[Any]) -> bytes:
+    """A spectrum that was just decoded is a view of its own bytes, which need no copy."""
+    owner: object = spectrum.base
+    if type(owner) is bytes and len(owner) == spectrum.nbytes and spectrum.flags.c_contiguous:
+        return owner
+    return spectrum.tobytes()

@@ -37,6 +37,11 @@ class Result(NamedTuple):
 
 
 class Lane:
+    __slots__ = (
+        "binding", "calibration", "checks", "corrected", "id", "lab", "latest", "layout", "limits", "name",
+        "shadow", "specifications", "stream", "tracks", "trusted",
+    )  # fmt: skip
+
     def __init__(
         self, stream: str, settings: Stream, calibration: Calibration, name: str, *, shadow: bool
     ) -> None:
@@ -63,6 +68,19 @@ class Lane:
     def set_tracks(self, tracks: tuple[Track, ...]) -> None:
         self.tracks = tracks
         self.corrected = any(track.revision for track in tracks)
+
+    def take(self, result: Result, now_us: int) -> None:
+        """Judge a live reading's result."""
+        self.latest = result
+        time_us, status, numbers, _, _, _ = result
+        if status & UNUSABLE:
+            return
+        if not status & UNTRUSTED:
+            self.trusted = result
+        if self.checks:
+            self.checks.observe(status, numbers, time_us, now_us)
+            for specification, place, error in self.specifications:
+                specification.observe(numbers[place], status, error, time_us, now_us)
 
     def column(self, name: str) -> int | None:
         return next((i for i, p in enumerate(self.calibration.properties) if p.name == name), None)

@@ -1,6 +1,8 @@
 """Readings in; results and alarms out."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate, repeat
 
 import numpy as np
 
@@ -9,13 +11,14 @@ from pat_monitor.chemometrics.status import UNUSABLE, Status
 from pat_monitor.core.alarms import AlarmBoard
 from pat_monitor.core.correcting import correct
 from pat_monitor.core.events import Reading
-from pat_monitor.core.lane import UNTRUSTED, Lane, Result
+from pat_monitor.core.lane import Lane, Result
 from pat_monitor.core.results import Layout, Now, Scored, Taken, offset
 from pat_monitor.core.scoring import Bank, Banks, tabulate
 from pat_monitor.core.stream import BACKFILLED, StreamState
 from pat_monitor.core.troubles import Troubles
 
 _NO_CALIBRATION = int(Status.NO_CALIBRATION)
+_make = tuple.__new__  # a named tuple, without the Python call of its own constructor
 
 
 # One reading under one calibration: the reading's index, the lane, the status before scoring, the place in
@@ -39,7 +42,7 @@ class Monitor:
     def take(self, readings: Sequence[Reading], now: Now | None) -> Taken:
         """Score and judge readings of known streams. With no `now`, each arrives at its own time."""
         # Jobs that can't be scored are grouped by their count of properties instead of by a bank.
-        groups: dict[Bank | int, list[_Job]] = {}
+        groups: defaultdict[Bank | int, list[_Job]] = defaultdict(list)
         layouts: list[Layout] = []
         data: list[bytes] = []
         plans: list[tuple[StreamState, tuple[Lane, ...], int, int]] = []
@@ -51,7 +54,7 @@ class Monitor:
             lanes = stream.active if reading[6] == stream.batch else stream.lanes_for(reading[6])
             if not lanes or lanes[0].shadow:
                 unmatched = status if status & UNUSABLE else status | _NO_CALIBRATION
-                groups.setdefault(0, []).append((index, None, unmatched, 0, -1))
+                groups[0].append((index, None, unmatched, 0, -1))
                 plans.append((stream, lanes, unmatched, slot))
             else:
                 plans.append((stream, lanes, status, slot))
@@ -65,21 +68,23 @@ class Monitor:
                     if misfit and not lane.shadow:
                         stream.misfit = problem
                 group = bank or len(lane.calibration.properties)
-                groups.setdefault(group, []).append((index, lane, status | misfit, place, slot))
+                groups[group].append((index, lane, status | misfit, place, slot))
                 slot += 1
             layouts.append(layout)
             data.append(packed)
 
         results: list[tuple[int, list[float], Scores | None, int]] = [(0, [], None, 0)] * slot
-        scored = []
+        scored, joined = [], b"".join(data)
         for group, jobs in groups.items():
-            block, scores = _score(group, jobs, readings, data)
+            alone = len(groups) == 1 and len(jobs) == len(readings)
+            block, scores = _score(
+                group, jobs, readings, joined if alone else b"".join([data[job[0]] for job in jobs])
+            )
             scored.append(block)
-            for row, (job, status, numbers) in enumerate(
-                zip(jobs, block.status, block.numbers.tolist(), strict=True)
-            ):
+            rows = zip(block.status, block.numbers.tolist(), repeat(scores), range(len(jobs)))
+            for job, result in zip(jobs, rows, strict=True):
                 if job[4] >= 0:
-                    results[job[4]] = status, numbers, scores, row
+                    results[job[4]] = result
 
         for reading, (stream, lanes, status, slot) in zip(readings, plans, strict=True):
             time_us = reading[1]
@@ -95,7 +100,7 @@ class Monitor:
                 if not lane.shadow:
                     status |= own
                 if live:
-                    _judge(lane, Result(time_us, own, numbers, arrival[1], scores, row), arrival[0])
+                    lane.take(_make(Result, (time_us, own, numbers, arrival[1], scores, row)), arrival[0])
                 else:
                     for specification, place, _ in lane.specifications:
                         specification.count(numbers[place])
@@ -104,18 +109,18 @@ class Monitor:
                 stream.last_us = time_us
             if live:
                 stream.observe(status, time_us, arrival)
-        return Taken(readings, layouts, data, scored)
+        return Taken(readings, layouts, joined, [*accumulate(map(len, data[:-1]), initial=0)], scored)
 
 
 def _score(
-    group: Bank | int, jobs: list[_Job], readings: Sequence[Reading], data: list[bytes]
+    group: Bank | int, jobs: list[_Job], readings: Sequence[Reading], data: bytes
 ) -> tuple[Scored, Scores | None]:
     indexes, lanes, before, places, _ = map(list, zip(*jobs, strict=True))
     ids = [lane.id if lane else "" for lane in lanes]
     shadow = [lane.shadow if lane else False for lane in lanes]
     if isinstance(group, int):
         return Scored(indexes, ids, shadow, before, np.full((len(jobs), offset(group)), np.nan)), None
-    scores = group.score(b"".join([data[index] for index in indexes]), places)
+    scores = group.score(data, places)
     numbers, status = tabulate(scores), scores.status | before
     corrected: dict[Lane, list[int]] = {}
     for row, lane in enumerate(lanes):
@@ -124,16 +129,3 @@ def _score(
     if corrected:
         correct(corrected, scores, np.array([readings[index][1] for index in indexes]) / 1e6, numbers, status)
     return Scored(indexes, ids, shadow, status.tolist(), numbers), scores
-
-
-def _judge(lane: Lane, result: Result, now_us: int) -> None:
-    lane.latest = result
-    time_us, status, numbers, _, _, _ = result
-    if status & UNUSABLE:
-        return
-    if not status & UNTRUSTED:
-        lane.trusted = result
-    if lane.checks:
-        lane.checks.observe(status, numbers, time_us, now_us)
-        for specification, place, error in lane.specifications:
-            specification.observe(numbers[place], status, error, time_us, now_us)

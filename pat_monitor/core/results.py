@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, spectrum: NDArray[Any] | None, axis: Floats | None, tags: tuple[str, ...]) -> "Layout":
         dtype, points = ("<f8", 0) if spectrum is None else (spectrum.dtype.str, spectrum.size)
-        return cls(dtype, points, None if axis is None else np.asarray(axis, "<f8").tobytes(), tags)
+        return _shared(cls(dtype, points, None if axis is None else np.asarray(axis, "<f8").tobytes(), tags))
 
     @property
     def axis_values(self) -> Floats | None:
@@ -55,6 +56,12 @@ class Layout(NamedTuple):
             rows[:, :split].view(self.dtype) if self.points else None,
             rows[:, split:].view("<f8") if self.tags else None,
         )
+
+
+@lru_cache(maxsize=256)
+def _shared(layout: Layout) -> Layout:
+    """Equal layouts become one object, which is then known without comparing axes."""
+    return layout
 
 
 class Inputs(NamedTuple):
@@ -79,7 +86,8 @@ class Taken(NamedTuple):
 
     readings: Sequence[Reading]
     layouts: list[Layout]
-    data: list[bytes]
+    data: bytes  # the readings, end to end
+    starts: list[int]  # of each in `data`
     scored: list[Scored]
 
 

@@ -1,6 +1,6 @@
 """The present state of one stream, and the alarms about its input."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 from pat_monitor.chemometrics.status import UNUSABLE, Status, status_text
@@ -30,7 +30,7 @@ class StreamState:
         self.lanes: dict[str, Lane] = {}  # by calibration id
         self.active: tuple[Lane, ...] = ()  # those that score the present batch
         self.specifications: dict[str, Specification] = {}
-        self.statuses: Counter[int] = Counter()  # readings since the start
+        self.statuses: defaultdict[int, int] = defaultdict(int)  # readings since the start
         self.gaps = self.lost = 0
         self.first_us: int | None = None  # times of readings: the first since the start, and the newest
         self.last_us: int | None = None

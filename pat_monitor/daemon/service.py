@@ -4,7 +4,6 @@ All work is on one thread. So a hung disk stops the metrics and the heartbeat, a
 """
 
 import asyncio
-import gc
 import logging
 import signal
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from pat_monitor.clock import steady_s
 from pat_monitor.config.site import Site
+from pat_monitor.daemon.memory import release_memory, settle_memory
 from pat_monitor.daemon.sources import Sources
 from pat_monitor.daemon.systemd import notify
 from pat_monitor.errors import InputError, raise_problems
@@ -27,8 +27,8 @@ from pat_monitor.web.vitals import Vitals, now
 log = logging.getLogger(__name__)
 
 _TICK_S = 1.0
-_TIDY_S = 2.0
-_CHECKPOINT_S = 3.0
+_TRIM_S = 4.0
+_CHECKPOINT_S = 2.0
 _BUSY_PAUSE_S = 0.02  # between the steps of long work, for the readings to get through
 
 
@@ -42,14 +42,15 @@ async def serve(path: Path) -> None:
         sources = Sources(station, vitals)
         async with listening(station, vitals) as address:
             await sources.configure()
-            gc.freeze()  # or each full collection walks all that was imported, and holds up a reading
+            settle_memory()
             log.info("Monitoring %d streams. The page and /metrics are at %s", len(station.streams), address)
             notify("READY=1")
             try:
                 async with asyncio.TaskGroup() as group:
                     tasks = [
                         group.create_task(_tick(station, sources, vitals)),
-                        group.create_task(_tidy(station)),
+                        group.create_task(_catch_up(station)),
+                        group.create_task(_trim(station)),
                         group.create_task(_checkpoint(station)),
                         group.create_task(_reload(path, reload, station, sources, vitals)),
                     ]
@@ -84,13 +85,17 @@ async def _tick(station: Station, sources: Sources, vitals: Vitals) -> None:
             await asyncio.sleep(_TICK_S)
 
 
-async def _tidy(station: Station) -> None:
+async def _catch_up(station: Station) -> None:
     while True:
-        at = now()
-        more = station.catch_up(at)
+        await asyncio.sleep(_BUSY_PAUSE_S if station.catch_up(now()) else _TICK_S)
+
+
+async def _trim(station: Station) -> None:
+    while True:
+        at, more = now(), False
         with station.storage.attempt(at):
-            more |= trim(station.store.readings, station.setup.site.retention, at.wall_us)
-        await asyncio.sleep(_BUSY_PAUSE_S if more else _TIDY_S)
+            more = trim(station.store.readings, station.setup.site.retention, at.wall_us)
+        await asyncio.sleep(_BUSY_PAUSE_S if more else _TRIM_S)
 
 
 async def _checkpoint(station: Station) -> None:
@@ -120,6 +125,7 @@ async def _reload(
         else:
             problem = None
             await sources.configure()
+            release_memory()
             log.info("Reloaded %s", path)
         vitals.reloads["failed" if problem else "done"] += 1
         station.board.set("", "configuration", "", problem, now().wall_us)

@@ -1,8 +1,9 @@
 """One SQLite file: opening, migrating, transactions and faults."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +38,13 @@ class Database:
         read_only: bool = False,
         page_size: int = 4096,
         durable: bool = False,
+        seldom_read: bool = False,
     ) -> None:
         self.path, self._migrations = path, migrations
         self._read_only, self._page_size, self._durable = read_only, page_size, durable
+        # What is seldom read is dropped from the kernel's cache, which the analyzer's own software needs too.
+        self._uncached = seldom_read and not read_only and hasattr(os, "posix_fadvise")
+        self._descriptor: int | None = None  # kept open, since closing any would release SQLite's locks
         self.trimmed_bytes = 0  # in use after retention last ran
         self._after_commit: list[Callable[[], None]] = []
 
@@ -57,6 +62,8 @@ class Database:
         except BaseException:
             self.connection.close()
             raise
+        if self._uncached and self.path:
+            self._descriptor = os.open(self.path, os.O_RDONLY)
 
     def _prepare(self) -> None:
         version, newest = self.value("PRAGMA user_version"), len(self._migrations)
@@ -76,7 +83,7 @@ class Database:
                 PRAGMA journal_mode={"WAL" if self.path else "MEMORY"}; PRAGMA secure_delete=OFF;
                 PRAGMA synchronous={"FULL" if self._durable else "NORMAL"};
                 PRAGMA wal_autocheckpoint={_WAL_BYTES // self._page_size};
-                PRAGMA journal_size_limit={_WAL_BYTES // 2};
+                PRAGMA journal_size_limit={_WAL_BYTES};
                 PRAGMA cache_size=-{_CACHE_KIB if self.path else 4 * _CACHE_KIB};
             """)
             for number, script in enumerate(self._migrations[version:], version + 1):
@@ -94,10 +101,16 @@ class Database:
             for _ in range(4):
                 before, (_, frames, _) = frames, own.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
                 if frames <= before:
-                    return
+                    break
+        if self._descriptor is not None:
+            with suppress(OSError):
+                os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
     def close(self) -> None:
         self.connection.close()
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
 
     @contextmanager
     def faults(self) -> Iterator[None]:

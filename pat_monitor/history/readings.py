@@ -1,10 +1,10 @@
 """Readings, their results, and the gaps between them."""
 
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from itertools import accumulate, groupby
-from typing import NamedTuple
+from itertools import groupby, repeat
+from typing import Any, NamedTuple, TypeVar
 
 from pat_monitor.core.events import Gap
 from pat_monitor.core.results import Inputs, Layout, Taken
@@ -13,6 +13,11 @@ from pat_monitor.history.layouts import layout_id, read_layout
 
 EARLIEST_US, LATEST_US = -(2**62), 2**62
 _FEW_STREAMS = 3  # so few that their pages are written directly
+_APPENDED = (
+    "(stream, time_us, batch, layout, start, calibration, shadow, status, numbers, block)"
+    " VALUES (?,?,?,?,?,?,?,?,?,?)"
+)
+K = TypeVar("K")
 
 
 class Row(NamedTuple):
@@ -29,6 +34,13 @@ class Row(NamedTuple):
     start: int
 
 
+def _looked_up(keys: Sequence[K], known: Mapping[K, int], find: Callable[[K], int]) -> list[int]:
+    try:
+        return list(map(known.__getitem__, keys))
+    except KeyError:
+        return [known.get(key) or find(key) for key in keys]
+
+
 class Readings:
     """Spectra are committed before the results that point to them, so a crash leaves no loose pointer."""
 
@@ -42,41 +54,25 @@ class Readings:
         self.last_block: int | None = None
 
     def append(self, taken: Taken, now_us: int) -> None:
-        readings = taken.readings
         if self.last_block is None:
             self.last_block = self.spectra.value("SELECT max(id) FROM blocks") or 0
         block = self.last_block = max(now_us, self.last_block + 1)
-        known = self.layouts_in_use
-        layouts = [known.get(layout) or self._layout(layout) for layout in taken.layouts]
-        streams = [self._ids.get(reading[0]) or self._id(reading[0]) for reading in readings]
-        starts = [0, *accumulate(map(len, taken.data))]
-        rows = []
+        names, times_us, _, _, _, _, batches, _ = zip(*taken.readings, strict=True)
+        streams = _looked_up(names, self._ids, self._id)
+        layouts = _looked_up(taken.layouts, self.layouts_in_use, self._layout)
+        # Column by column, so that no line of Python runs for each reading.
+        of_readings: list[Sequence[Any]] = [streams, times_us, batches, layouts, taken.starts]
+        rows: list[tuple[object, ...]] = []
         for indexes, calibrations, shadows, statuses, numbers in taken.scored:
-            ids = {name: self._id(name) for name in set(calibrations)}
+            whole = indexes == list(range(len(names)))
+            own = of_readings if whole else [[column[i] for i in indexes] for column in of_readings]
             packed = numbers.astype("<f8", copy=False).view(f"V{8 * numbers.shape[1]}").ravel().tolist()
-            for i, name, shadow, status, blob in zip(
-                indexes, calibrations, shadows, statuses, packed, strict=True
-            ):
-                time_us, batch = readings[i][1], readings[i][6]
-                rows.append(
-                    (
-                        streams[i],
-                        time_us,
-                        ids[name],
-                        +shadow,
-                        status,
-                        batch,
-                        blob,
-                        layouts[i],
-                        block,
-                        starts[i],
-                    )
-                )
-        newest_us = max(reading[1] for reading in readings)
-        self.spectra.execute("INSERT INTO blocks VALUES (?, ?, ?)", block, newest_us, b"".join(taken.data))
+            ids = _looked_up(calibrations, self._ids, self._id)
+            rows += zip(*own, ids, map(int, shadows), statuses, packed, repeat(block))
+        self.spectra.execute("INSERT INTO blocks VALUES (?, ?, ?)", block, max(times_us), taken.data)
         table = "recent" if len(set(streams)) > _FEW_STREAMS else "results"
         with self.results.transaction():
-            self.results.execute_many(f"INSERT OR IGNORE INTO {table} VALUES (?,?,?,?,?,?,?,?,?,?)", rows)
+            self.results.execute_many(f"INSERT OR IGNORE INTO {table} {_APPENDED}", rows)
 
     def settle(self) -> None:
         """Move recent results to their streams' pages."""

@@ -33,7 +33,9 @@ class Store:
         self.folder = folder
         self.records = Database(path("records"), schema.RECORDS, read_only=read_only, durable=True)
         results = Database(path("results"), schema.RESULTS, read_only=read_only)
-        spectra = Database(path("spectra"), schema.SPECTRA, read_only=read_only, page_size=16384)
+        spectra = Database(
+            path("spectra"), schema.SPECTRA, read_only=read_only, page_size=16384, seldom_read=True
+        )
         self.databases = {"records": self.records, "results": results, "spectra": spectra}
         self.readings, self.journal = Readings(results, spectra), Journal(self.records)
         self.labs, self.corrections = Labs(self.records), Corrections(self.records)

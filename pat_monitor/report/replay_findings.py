@@ -58,7 +58,7 @@ class LaneFindings:
     name: str
     calibration: Calibration
     shadow: bool
-    statuses: Counter[int]
+    statuses: Mapping[int, int]
     trend: Trend  # of the numbers that `core.results` lays out
     comparisons: Sequence[Comparison]  # by property; none without a lab
 
@@ -81,7 +81,7 @@ class Findings:
     source: str
     first_us: int
     last_us: int
-    statuses: Counter[int]  # of readings, over all live calibrations
+    statuses: Mapping[int, int]  # of readings, over all live calibrations
     lanes: Sequence[LaneFindings]
     lab_outcomes: Counter[tuple[str, str]]  # by property and why it was held back; "" for used
     episodes: Sequence[Episode]

@@ -29,7 +29,7 @@ def overview(findings: Findings) -> Listing:
     outliers = sum(count for status, count in statuses.items() if status & OUTLIER)
     unusable = sum(count for status, count in statuses.items() if status & UNUSABLE)
     facts = [
-        ("Readings", f"{statuses.total()}, of which {outliers} outliers and {unusable} unusable"),
+        ("Readings", f"{sum(statuses.values())}, of which {outliers} outliers and {unusable} unusable"),
         ("Period", f"{minute(findings.first_us)} to {minute(findings.last_us)} UTC"),
     ]
     if lab:
@@ -97,5 +97,5 @@ def flags(lane: LaneFindings) -> Listing:
     counts: Counter[str] = Counter()
     for status, count in lane.statuses.items():
         counts.update(dict.fromkeys(map(status_text, list(Status(status)) or [Status.OK]), count))
-    rows = [(text, count, 100 * count / lane.statuses.total()) for text, count in counts.most_common()]
+    rows = [(text, count, 100 * count / sum(lane.statuses.values())) for text, count in counts.most_common()]
     return Listing("Readings by status", ("Status", "Readings", "%"), rows, digits=3)

@@ -117,7 +117,7 @@ def _stream(stream: StreamState, now: Now) -> Iterator[Point]:
     name = stream.name
     yield "pat_stream_health", int(stream.health(now.steady_s)), (name,)
     yield from _alarms(stream.board, name, stream.alarm_kinds)
-    yield "pat_readings_total", stream.statuses.total(), (name,)
+    yield "pat_readings_total", sum(stream.statuses.values()), (name,)
     yield (
         "pat_readings_unusable_total",
         sum(n for bits, n in stream.statuses.items() if bits & UNUSABLE),

@@ -32,10 +32,10 @@ def tamper(rig, script):
 def test_a_reading_sent_twice_is_stored_and_counted_once(rig):
     first, second = rig.reading(time_us=rig.time_us + 1), rig.reading(time_us=rig.time_us + 2)
     rig.deliver(readings=[first, second, second])
-    assert rig.stream.statuses.total() == 2
+    assert sum(rig.stream.statuses.values()) == 2
     rig.restart()
     rig.deliver(readings=[first, second])
-    assert (len(rig.rows()), rig.stream.statuses.total()) == (2, 0)
+    assert (len(rig.rows()), sum(rig.stream.statuses.values())) == (2, 0)
 
 
 def test_while_the_store_fails_it_predicts_and_alarms_and_afterwards_catches_up(rig):

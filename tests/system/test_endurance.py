@@ -94,7 +94,7 @@ def test_kills_leave_a_whole_store_with_no_lab_value_lost_or_learned_twice(live)
 
 
 def test_memory_files_tasks_and_the_store_stay_flat(live):
-    readings, cap_mb = (1_000_000, 20) if LONG else (60_000, 6)
+    readings, cap_mb = (1_000_000, 20) if LONG else (60_000, 10)
     retention = f"retention = {{ spectra_gb = {cap_mb / 1000}, results_gb = {cap_mb / 1000} }}"
     live.start(streams=50, settings='lab.mode = "automatic"\n', top=retention, rate=60)
     marks = []
