@@ -92,7 +92,7 @@ class Run:
             and stream.misfit
         ):
             yield f"Some readings don't suit a calibration: {stream.misfit}"
-        elif unusable == stream.statuses.total():
+        elif unusable == sum(stream.statuses.values()):
             yield f"No reading could be used. {stream.misfit or 'Their status says why.'}"
         sampled_us = [one.sampled_us for found in entries.values() for one in found]
         if not sampled_us:

@@ -1,7 +1,7 @@
 """What came of a replay, in a form whose size doesn't grow with the count of readings."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
