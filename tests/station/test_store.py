@@ -2,7 +2,9 @@
 
 import os
 import sqlite3
+import tarfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +15,7 @@ from pat_monitor.history.database import Database
 from pat_monitor.history.retention import trim
 from pat_monitor.history.store import Store
 from tests.support.parts import pat_monitor
-from tests.support.site import MINUTE_US, Rig
+from tests.support.site import MINUTE_US, STREAM, Rig
 
 LAB = 'lab = { mode = "automatic", method = "bias" }\n'
 
@@ -220,3 +222,17 @@ def test_damage_that_retention_finds_is_set_aside_too(rig):
         trim(rig.store.readings, Retention(), rig.time_us)
     rig.read()
     assert rig.alarms() == {"store_damaged"}
+
+
+def test_a_state_folder_of_format_1_opens_whole(tmp_path):
+    """The archive was written once, and must never be made again: later formats get their own."""
+    with tarfile.open(Path(__file__).with_name("state_1.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    with Rig(tmp_path, (tmp_path / "monitor.toml").read_text().removeprefix(STREAM)) as rig:
+        rig.time_us = rig.stream.last_us
+        assert len(rig.rows()) == 222 and all(rig.store.readings.inputs(rig.rows()))
+        assert rig.store.journal.verify()[0] > 22
+        assert [entry.held for entry in rig.labs().values()] == [None] * 3 + ["withdrawn"] + [None] * 3
+        assert (rig.stream.active[0].name, rig.track.revision, rig.track.fold.pairs) == ("other", 1, 4)
+        assert [alarm.kind for alarm in rig.station.board.listed() if alarm.shelved_until_us] == ["spec_low"]
+        assert rig.shift() == pytest.approx(1.0, abs=0.1)  # what its lab values say

@@ -34,18 +34,6 @@ class Features:
             leverage=scores.leverage,
         )
 
-    def mean(self) -> "Features":
-        """One row that stands for all, as for a lab sample drawn over an averaging window."""
-        return Features(
-            time_s=self.time_s.mean(keepdims=True),
-            frozen=self.frozen.mean(keepdims=True),
-            half_width=self.half_width.mean(keepdims=True),
-            latent=self.latent.mean(axis=0, keepdims=True),
-            inputs=self.inputs.mean(axis=0, keepdims=True),
-            q=None if self.q is None else self.q.mean(keepdims=True),
-            leverage=None if self.leverage is None else self.leverage.mean(keepdims=True),
-        )
-
     def __getitem__(self, rows: slice | Ints) -> "Features":
         return Features(
             time_s=self.time_s[rows],
