@@ -28,6 +28,7 @@ from pat_monitor.chemometrics.samples import Samples
 from pat_monitor.chemometrics.scores import Scores
 from pat_monitor.chemometrics.steps import Grid, Step, build_steps
 from pat_monitor.chemometrics.summary import Summary
+from pat_monitor.errors import InputError
 
 if TYPE_CHECKING:
     from pat_monitor.chemometrics.scorer import Scorer
@@ -100,6 +101,7 @@ class Calibration:
     method: Name
     axis: Vector | None = None
     tags: tuple[Name, ...] = ()
+    tag_units: dict[str, str] = field(default_factory=dict)  # of those tags whose samples stated one
     steps: Annotated[tuple[Step, ...], Field(max_length=50)] = ()
     model: Model
     properties: tuple[Property, ...] = ()
@@ -178,6 +180,13 @@ class Calibration:
         if axis is None and (labels := getattr(spectra, "axes", None)):
             axis = None if list(labels[-1]) == list(range(len(labels[-1]))) else labels[-1]
         block = None if spectra is None else np.atleast_2d(spectra)
+        try:
+            source = None if axis is None else np.asarray(axis, np.float64)
+        except ValueError as error:
+            raise InputError(
+                f"the spectra's labels must be their axis, as numbers ({error}). "
+                "Leave other columns out, or read the file with read_table."
+            ) from None
         values = None
         if self.tags:
             given = {} if tags is None else tags
@@ -185,7 +194,6 @@ class Calibration:
             columns = [given[names[place]] for place in match_tags(list(map(str, names)), self.tags)]
             values = np.column_stack([np.asarray(column, np.float64) for column in columns])
         points = None if block is None else block.shape[1]
-        source = None if axis is None else np.asarray(axis, np.float64)
         key = (points, None if source is None else source.tobytes())
         if (scorer := self._last_bound.get(key)) is None:
             self._last_bound.clear()

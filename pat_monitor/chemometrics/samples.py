@@ -1,10 +1,11 @@
 """The samples that a calibration is fitted on."""
 
+from contextlib import suppress
 from dataclasses import field, replace
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, ValidationInfo
 
 from pat_monitor.chemometrics.arrays import Ints
 from pat_monitor.chemometrics.records import Block, Name, Series, Vector, record, require_shape
@@ -17,17 +18,38 @@ def _as_columns(values: Any) -> Any:
     return np.reshape(values, (-1, 1)) if np.ndim(values) == 1 else values
 
 
+def _by_name(names_field: str) -> BeforeValidator:
+    """A data frame's columns go by their names, if it has any of those that are wanted."""
+
+    def pick(values: Any, info: ValidationInfo) -> Any:
+        labels, names = list(getattr(values, "columns", ())), info.data.get(names_field)
+        if not labels or names is None:
+            return values
+        if names_field == "axis":
+            with suppress(TypeError, ValueError):
+                labels = [float(label) for label in labels]
+            if sorted(map(str, labels)) != sorted(map(str, names.tolist())):
+                return values
+        elif not set(names) & set(labels):
+            return values
+        if absent := [name for name in names if labels.count(name) != 1]:
+            raise ValueError(f"the data frame needs one column named {absent[0]!r}")
+        return np.column_stack([values[values.columns[labels.index(name)]] for name in names])
+
+    return BeforeValidator(pick)
+
+
 @record
 class Samples:
     """Raw inputs and lab values, one sample a row. A missing value is NaN."""
 
     axis: Vector | None = None
-    spectra: Block | None = None  # (samples, points)
+    spectra: Annotated[Block, _by_name("axis")] | None = None  # (samples, points)
     tags: tuple[Name, ...] = ()
-    tag_values: Block | None = None  # (samples, tags)
+    tag_values: Annotated[Block, _by_name("tags")] | None = None  # (samples, tags)
     targets: tuple[Name, ...] = ()
-    references: Annotated[Block, BeforeValidator(_as_columns)] | None = None  # (samples, targets)
-    units: dict[str, str] = field(default_factory=dict)  # of the targets; a recipe's take their place
+    references: Annotated[Block, BeforeValidator(_as_columns), _by_name("targets")] | None = None
+    units: dict[str, str] = field(default_factory=dict)  # of targets and tags; a recipe's come first
     ids: tuple[str, ...] | None = None
     groups: tuple[str, ...] | None = None  # samples of one group stay together in cross-validation
     weights: Series | None = None

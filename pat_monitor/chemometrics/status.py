@@ -53,4 +53,4 @@ def status_text(status: int) -> str:
     >>> status_text(0), status_text(Status.HIGH_RESIDUAL | Status.OUT_OF_RANGE)
     ('ok', 'high_residual+out_of_range')
     """
-    return "+".join(str(flag.name).lower() for flag in Status(status)) or "ok"
+    return "+".join(str(flag.name).lower() for flag in Status(int(status))) or "ok"

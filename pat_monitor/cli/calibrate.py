@@ -149,12 +149,20 @@ def save_and_tell(calibration: "Calibration", output: Path) -> None:
     click.echo(f"Wrote {output}")
 
 
-def check_destinations(destinations: list[Path | None], sources: list[Path | None]) -> None:
+def check_destinations(
+    destinations: list[Path | None], sources: list[Path | None], *, csv: Path | None = None
+) -> None:
     """Refuse, before any long work, to write over an input or into a folder that isn't there."""
     taken, problems = {path.resolve() for path in sources if path}, []
     for path in filter(None, destinations):
         if path.resolve() in taken:
             problems.append(f"{path} is also another of this command's files. Choose a new name.")
+        elif (
+            path != csv
+            and path.exists()
+            and path.suffix.lower() in (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".toml")
+        ):
+            problems.append(f"{path} exists, and looks like your data. Choose a new name.")
         elif not path.resolve().parent.is_dir():
             problems.append(f"the folder of {path} doesn't exist. Create it, or choose another.")
         taken.add(path.resolve())

@@ -25,7 +25,12 @@ def period_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_period(*arguments: Any, first: str | None, last: str | None, **values: Any) -> Any:
         from pat_monitor.files.times import parse_time
 
-        period = parse_time(first) if first else -(2**62), parse_time(last) - 1 if last else 2**62
+        try:
+            period = parse_time(first) if first else -(2**62), parse_time(last) - 1 if last else 2**62
+        except InputError:
+            raise InputError(
+                "--from and --to take times like 2026-03-04 or 2026-03-04T14:30+01:00."
+            ) from None
         if period[0] > period[1]:
             raise InputError(f"--from {first} is not before --to {last}.")
         return command(*arguments, period=period, **values)

@@ -21,7 +21,7 @@ def convert(source: Path, output: Path | None, options: ReadOptions) -> None:
     from pat_monitor.files.csv_output import table_columns, whole_csv
     from pat_monitor.files.tables import read_table
 
-    check_destinations([output], [source])
+    check_destinations([output], [source], csv=output)
     table = read_table(source, options)
     with whole_csv(output) as writer:
         for columns in table_columns(table):

@@ -22,7 +22,7 @@ def predict(file: Path, table: Path, output: Path | None, resample: bool, option
     from pat_monitor.files.predictions import predicted_columns
     from pat_monitor.files.tables import stream_table
 
-    check_destinations([output], [file, table])
+    check_destinations([output], [file, table], csv=output)
     calibration = load_calibration(file, samples=False)
     with whole_csv(output) as writer:
         for columns in predicted_columns(calibration, stream_table(table, options), resample=resample):

@@ -104,7 +104,7 @@ def replay(
         (not 0 <= (lab_delay or 0) <= 1e9, "--lab-delay must be a number of seconds, zero or more."),
     ]
     raise_problems("replay", [text for found, text in faults if found])
-    check_destinations([output, report], [file, table, lab])
+    check_destinations([output, report], [file, table, lab], csv=output)
     chosen = {key: value for key, value in choices.items() if value is not None}
     setup = _setup(file, configured, stream, chosen, has_lab=bool(lab), resample=resample)
     logging.getLogger("pat_monitor").setLevel(logging.ERROR)  # alarms go in the summary instead

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from pat_monitor.chemometrics import units
+
 Origin = Literal["node", "folder", "person"]
 
 
@@ -58,7 +60,7 @@ def objection(version: Version, unit: str | None) -> str | None:
         return "withdrawn"
     if version.value is None:
         return f"the lab gave {version.text!r}, which is not one number"
-    if unit and version.unit and "".join(version.unit.split()).lower() != "".join(unit.split()).lower():
+    if units.differ(version.unit, unit):
         return f"its unit is {version.unit!r}, but the calibration's is {unit!r}"
     return None
 

@@ -5,6 +5,7 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.scorer import Scorer
+from pat_monitor.chemometrics.units import differ
 from pat_monitor.errors import InputError, raise_problems
 from pat_monitor.files.table import Table
 
@@ -26,6 +27,12 @@ def bind_table(
             f"the calibration needs the columns {', '.join(absent)}, which are not among the table's "
             f"({', '.join(list(table.cells)[:30]) or 'none'}). Add them under those names."
         )
+    for tag, unit in calibration.tag_units.items():
+        if differ(unit, stated := table.units.get(table.find(tag) or "")):
+            problems.append(
+                f"{tag} is in {stated}, but the calibration's is in {unit}. Convert it or, if they are the "
+                "same, spell them alike."
+            )
     if calibration.axis is not None and table.axis is None:
         problems.append(
             "the calibration needs a spectrum, but no column has a number as its header. Put the wavelengths "

@@ -25,6 +25,8 @@ _MOST_DETAILS = 8  # so many rows with values, one after another, are data
 _WORDS = re.compile(r"[a-z]{2} [a-z]{2}")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[/%°].*|[mµk]?[gLmMWVA]|pp[mb]|nm|cm-1|bar\w?|[kM]?Pa.*|[KChs]|rpm|cP|min|a\.?u\.?|AU"
+    r"|[mk]?bar\w?|hPa|psi\w?|atm|[Tt]orr|mmHg|[Dd]eg ?[CFK]"
+    r"|[kMG]Wh|[MG]W|k?Hz|[mck]?m[23]|mol|mM|NTU|pH|gpm|lb|t"
 )
 
 

@@ -16,7 +16,7 @@ from pat_monitor.files.read_options import DEFAULTS, ReadOptions
 from pat_monitor.files.table import Table
 from pat_monitor.files.tables import read_table
 from pat_monitor.files.time_columns import joined_times, time_columns
-from pat_monitor.files.times import Times, UnclearTime, read_times
+from pat_monitor.files.times import Times, UnclearTime, read_times, with_header_zone
 
 log = logging.getLogger(__name__)
 
@@ -178,13 +178,14 @@ def _times(
     told = joined_times(*map(table.labels, told_names)) if told_names else [""] * len(table)
     told_rows = [row for row in rows if told[row].lower() not in _NOT_YET]
 
-    def read(column: list[str], own: list[int], repeats: bool) -> Times:
+    def read(column: list[str], headers: Sequence[str], own: list[int], repeats: bool) -> Times:
+        zoned = with_header_zone(options, map(table.units.get, (*headers, *drawn_names)))
         try:
-            return read_times([column[row] for row in own], options, beside=[*drawn, *told], repeats=repeats)
+            return read_times([column[row] for row in own], zoned, beside=[*drawn, *told], repeats=repeats)
         except UnclearTime as error:
             raise InputError(f"{table.where(own[error.index])}: {error}") from None
 
-    sampled, reported = read(drawn, rows, repeats), read(told, told_rows, True)
+    sampled, reported = read(drawn, drawn_names, rows, repeats), read(told, told_names, told_rows, True)
     # A result that has only its day was known by the end of it.
     late_us = 0 if reported.of_day or not sampled.of_day else 86_399_000_000
     return sampled, {row: time_us + late_us for row, time_us in zip(told_rows, reported.us, strict=True)}

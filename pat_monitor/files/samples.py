@@ -76,7 +76,7 @@ def read_samples(
     # A property is named without its unit, unless the user wrote it so or two would then be alike.
     bare = [name if name in typed else split_unit(name)[0] for name in targets]
     names = bare if len({*bare, *tags}) == len(bare) + len(tags) else targets
-    units = [home(name)[0].units.get(name) for name in targets]
+    units = [home(name)[0].units.get(name) for name in targets] + [table.units.get(name) for name in tags]
     with checking(table.source):
         return Samples(
             axis=table.axis,
@@ -85,7 +85,7 @@ def read_samples(
             tag_values=np.column_stack([table.column(name) for name in tags]) if tags else None,
             targets=tuple(names),
             references=np.column_stack([numbers(name) for name in targets]) if targets else None,
-            units={name: unit for name, unit in zip(names, units, strict=True) if unit},
+            units={name: unit for name, unit in zip([*names, *tags], units, strict=True) if unit},
             ids=table.ids,
             groups=groups,
             weights=numbers(weight) if weight else None,
@@ -116,6 +116,7 @@ def _join(table: Table, reference: Table) -> Ints:
                 f"{table.source} has {len(table)} samples, but {reference.source} has {len(reference)}. "
                 "Give both a sample id column, or the same rows in the same order."
             )
+        _require_same_order(table, reference)
         return np.arange(len(table))
     wanted = set(table.ids) - {""}
     twice = [name for name, count in Counter(reference.ids).items() if count > 1 and name in wanted]
@@ -134,3 +135,20 @@ def _join(table: Table, reference: Table) -> Ints:
             "Spell them alike."
         )
     return np.array([places.get(name, -1) for name in table.ids])
+
+
+def _require_same_order(table: Table, reference: Table) -> None:
+    """Refuse to join by row order where a column that both tables have shows that their rows differ."""
+    for name, other in ((name, reference.find(name)) for name in table.cells):
+        ours, theirs = table.written(name), reference.written(other) if other else ()
+        places = {cell: row for row, cell in enumerate(theirs)}
+        shared = [(row, places[cell]) for row, cell in enumerate(ours) if cell in places]
+        if len(places) < len(theirs) or len(set(ours)) < len(ours) or 2 * len(shared) <= len(ours):
+            continue  # it is no key
+        # Programs number unnamed rows from 0 or from 1.
+        slack = shared[0][1] - shared[0][0] if name.startswith("column ") else 0
+        for row in (row for row, place in shared if place - row != slack or abs(slack) > 1):
+            raise InputError(
+                f"{table.where(row, name)} is {ours[row]!r:.40}, but {reference.where(row, other)} is "
+                f"{theirs[row]!r:.40}. Join the tables on that column with --id-column, or sort them alike."
+            )

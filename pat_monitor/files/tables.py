@@ -27,7 +27,15 @@ from pat_monitor.files.sheet import Sheet
 from pat_monitor.files.sheet_tables import sheet_blocks
 from pat_monitor.files.table import JOINER, Table
 from pat_monitor.files.time_columns import joined_times
-from pat_monitor.files.times import UnclearTime, certain, is_time, needs_context, read_times, zone_of
+from pat_monitor.files.times import (
+    UnclearTime,
+    certain,
+    is_time,
+    needs_context,
+    read_times,
+    with_header_zone,
+    zone_of,
+)
 
 __all__ = ["ReadOptions", "Table", "bind_table", "read_table", "stream_table"]
 
@@ -83,7 +91,9 @@ def stream_table(path: Path | str, options: ReadOptions = DEFAULTS) -> Iterator[
                 return _own_times(join_blocks(narrow, str(path)), options)
 
         def times_from(start: int, block: Table) -> Ints:
-            if needs_context(_time_cells(block), options):
+            if needs_context(
+                _time_cells(block), with_header_zone(options, map(block.units.get, block.time_names))
+            ):
                 return all_times()[start : start + len(block)]
             return _own_times(block, options)
 
@@ -147,7 +157,7 @@ def has_time_of_day(table: Table) -> bool:
 
 
 def _own_times(table: Table, options: ReadOptions) -> Ints:
-    cells = _time_cells(table)
+    cells, options = _time_cells(table), with_header_zone(options, map(table.units.get, table.time_names))
     try:
         return np.array(certain(read_times(cells, options), cells), np.int64)
     except UnclearTime as error:

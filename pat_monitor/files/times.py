@@ -1,11 +1,11 @@
 """Times as people write them. A column is read as a whole, since one row often can't tell what it means."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from itertools import groupby, pairwise
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from pat_monitor.errors import InputError
 from pat_monitor.files.read_options import DEFAULTS, ReadOptions
@@ -111,6 +111,21 @@ def zone_of(options: ReadOptions) -> tzinfo:
         return UTC if name is None else _offset(name.lower()) or ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         raise InputError(f"{name!r} is not a time zone. Name one such as Europe/Berlin or UTC.") from None
+
+
+def with_header_zone(options: ReadOptions, remarks: Iterable[str | None]) -> ReadOptions:
+    """Take the zone that a time column's header gives, as in `Time (UTC+1)`.
+
+    A stated zone comes before an abbreviation, which people also write for a time with daylight saving.
+    """
+    for remark in filter(None, remarks):
+        name = "".join(remark.split())
+        if _offset(name.lower()):
+            exact = name.lower().startswith(("utc", "gmt", "+", "-"))
+            return replace(options, time_zone=name) if exact or not options.time_zone else options
+        if "/" in name and name in available_timezones():
+            return replace(options, time_zone=name)
+    return options
 
 
 def _offset(zone: str) -> tzinfo | None:

@@ -63,6 +63,8 @@ def node_problem(code: int) -> str:
         return "the server has no such node"
     if code == StatusCodes.BadAttributeIdInvalid:
         return "the node is not a variable"
+    if code == StatusCodes.BadWaitingForInitialData:
+        return "it has no value yet (BadWaitingForInitialData); try again once the analyzer has measured"
     return f"the server answered {status_name(code)}"
 
 

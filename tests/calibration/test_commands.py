@@ -6,14 +6,16 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
 import pat_monitor
-from pat_monitor import Recipe, fit, load_calibration
+from pat_monitor import InputError, Recipe, Samples, fit, load_calibration, read_samples
 from pat_monitor.cli import group
 from tests.calibration.cases import close, mixtures, predict, process, write
 from tests.support.parts import ROOT
+from tests.support.parts import pat_monitor as command
 
 SAMPLES = mixtures(targets=2).take(np.arange(40))
 
@@ -134,3 +136,36 @@ def test_the_python_guide_runs():
     blocks, names = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL), {}
     exec("\n".join(blocks), names)
     assert names["calibration"].properties[0].name == "assay"
+
+
+@pytest.mark.parametrize(("key", "first"), [("Lot", 100), ("", 0)])
+def test_references_in_another_order_are_not_joined_by_row(tmp_path, key, first):
+    def write(name, header, rows):
+        (tmp_path / name).write_text("\n".join([f"{key},{header}", *(f"{first + n},{n}.5" for n in rows)]))
+        return tmp_path / name
+
+    inputs = write("x.csv", "flow", range(8))
+    assert len(read_samples(inputs, write("y.csv", "y", range(8)), targets=["y"], tags=["flow"])) == 8
+    with pytest.raises(InputError, match=r"line 4.*--id-column"):
+        read_samples(inputs, write("y.csv", "y", [0, 1, 3, 2, 4, 5, 6, 7]), targets=["y"], tags=["flow"])
+
+
+def test_stated_units_are_compared_and_data_is_not_written_over(tmp_path):
+    rows = "".join(f"{n},{n * n % 7},{2 * n + n % 3}\n" for n in range(12))
+    (tmp_path / "a.csv").write_text(f"P,T,y\nmbar,degC,mg/m3\n{rows}")
+    command("calibrate", "a.csv", "--target", "y", "-o", "a.patcal", cwd=tmp_path)
+    for header, refused in (("P (mbar),T (°C),y", False), ("P (psi),T,y", True)):
+        (tmp_path / "b.csv").write_text(f"{header}\n{rows}")
+        done = command("predict", "a.patcal", "b.csv", cwd=tmp_path, check=False)
+        assert ("P is in psi, but the calibration's is in mbar" in done.stderr) == refused == done.returncode
+    done = command("inspect", "a.patcal", "--report", "a.csv", cwd=tmp_path, check=False)
+    assert "looks like your data" in done.stderr
+
+
+def test_data_frames_go_by_their_column_names():
+    frame = pd.DataFrame({"b": [1.0, 2.0], "a": [3.0, 4.0]})
+    samples = Samples(tags=("a", "b"), tag_values=frame, targets=("a",), references=frame)
+    assert (samples.tag_values.tolist(), samples.references.tolist()) == ([[3, 1], [4, 2]], [[3], [4]])
+    assert Samples(axis=[1, 2], spectra=frame.set_axis(["2", "1"], axis=1)).spectra[0].tolist() == [3, 1]
+    with pytest.raises(ValueError, match="one column named 'c'"):
+        Samples(tags=("a", "c"), tag_values=frame)

@@ -11,14 +11,14 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 from pat_monitor import InputError, Status, load_calibration, save_calibration
 from pat_monitor.files.importing.coefficients import read_coefficients
 from pat_monitor.files.importing.pipelines import from_pipeline
 from pat_monitor.files.read_options import DEFAULTS
-from tests.support.parts import pat_monitor
+from tests.support.parts import data_file, pat_monitor
 
 AXIS = np.arange(1100.0, 1340, 2)
 RANDOM = np.random.default_rng(7)
@@ -197,3 +197,17 @@ def test_an_intercept_is_never_assumed_and_scaled_tags_are_honoured(tmp_path):
     assert "--intercept" in pat_monitor(*command, cwd=tmp_path, check=False).stderr
     pat_monitor(*command, "--intercept", "100", "--target", "y", cwd=tmp_path)
     assert predictions(tmp_path / "m.patcal", tmp_path / "new.csv")["y"].tolist() == [99]
+
+
+def test_an_imported_pls_gets_its_own_cross_validated_error_and_keeps_its_name(tmp_path):
+    spectra, references = data_file("corn/m5.csv"), data_file("corn/properties.csv")
+    x, y = pd.read_csv(spectra), pd.read_csv(references)["protein"]
+    model = PLSRegression(4, scale=False).fit(x.to_numpy(), y)
+    intercept = model.predict(np.zeros((1, x.shape[1]))).item()
+    table = pd.DataFrame({"term": ["intercept", *x.columns], "protein": [intercept, *model.coef_[0]]})
+    table.to_csv(tmp_path / "b.csv", index=False)
+    common = "import", tmp_path / "b.csv", "--output", tmp_path / "a.patcal"
+    pat_monitor(*common, "--spectra", spectra, "--reference", references)
+    expected = np.sqrt(np.mean((cross_val_predict(model, x.to_numpy(), y, cv=10).ravel() - y) ** 2))
+    assert load_calibration(tmp_path / "a.patcal").properties[0].error == pytest.approx(expected, rel=1e-6)
+    assert "under: 'protein'" in pat_monitor(*common, "--target", "oil", check=False).stderr

@@ -328,3 +328,19 @@ def test_published_exports_calibrate_with_scaling(tmp_path, name, options):
     results = pd.read_csv(io.StringIO(pat_monitor("predict", model, name, cwd=folder).stdout))
     assert len(results) == len(read_table(folder / name))
     assert results[options[1].upper()].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("header", "stated", "hour"),
+    [
+        ("Time (UTC+01:00)", None, 9),
+        ("Time (UTC)", "Europe/Berlin", 10),
+        ("Time [Europe/Berlin]", None, 8),
+        ("Time (CET)", "Europe/Berlin", 8),
+        ("Time (dd/mm/yyyy)", None, 10),
+    ],
+)
+def test_a_zone_in_the_header_counts(tmp_path, header, stated, hour):
+    (tmp_path / "a.csv").write_text(f"{header},a\n2026-07-01 10:00,1\n")
+    (time_us,) = read_table(tmp_path / "a.csv", ReadOptions(time_zone=stated)).times_us
+    assert time_us // 3_600_000_000 % 24 == hour

@@ -84,7 +84,7 @@ def _with_diagnostics(bare: Calibration, rotation: Floats | None, samples: Sampl
     trial = _twin(
         bare, rotation, samples, variables, np.where(known, readings.references, readings.predictions)
     )
-    components = trial.recipe.components or trial.choose_components(trial.errors_by_size())
+    components = trial.recipe.components or _nearest_size(trial, readings.predictions)
     twin = trial.fit_model(trial.design, components, final=True)
     left_out = trial.blocks.by_sample(trial.left_out(components, trial.blocks, ""))
     fitted_twin = twin.kernel().measure(trial.design.variables)[2]
@@ -151,6 +151,20 @@ def _with_diagnostics(bare: Calibration, rotation: Floats | None, samples: Sampl
         fitted=review.score_samples(calibration, samples),
     )
     return replace(calibration, summary=summary, samples=samples)
+
+
+def _nearest_size(trial: Trial, predictions: Floats) -> int:
+    """The twin that fits most as the model does. The best twin would promise more than the model gives."""
+    if not predictions.size:
+        return trial.choose_components(trial.errors_by_size())
+    spread = np.where(predictions.std(axis=0) > 0, predictions.std(axis=0), 1)
+
+    def distance(components: int) -> float:
+        twin = trial.fit_model(trial.design, components, final=True)
+        fitted = twin.kernel().measure(trial.design.variables)[2][:, PREDICTIONS:]
+        return float(np.linalg.norm((fitted - predictions) / spread))
+
+    return min(range(1, trial.most_components() + 1), key=distance)
 
 
 def _twin(

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pat_monitor.chemometrics import units
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.calibration import Calibration, Property
 from pat_monitor.chemometrics.fitting import mlr, review, safeguards
@@ -55,6 +56,7 @@ def fit(
         method=recipe.method,
         axis=samples.axis,
         tags=samples.tags,
+        tag_units={tag: samples.units[tag] for tag in samples.tags if tag in samples.units},
         steps=trial.preprocessed.done,
         model=model,
         properties=tuple(
@@ -75,6 +77,9 @@ def fit(
     )
     if test is not None:
         try:
+            for name, unit in test.units.items():
+                if units.differ(unit, samples.units.get(name)):
+                    raise InputError(f"{name} is in {unit}, not in {samples.units[name]}. Convert it.")
             summary = review.with_test(summary, review.score_samples(calibration, test))
         except InputError as error:
             raise InputError(f"the test set: {error}") from None

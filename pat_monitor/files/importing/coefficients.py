@@ -23,6 +23,7 @@ _SCALES = ("scale", "xscale", "xsd", "xstd")
 _STATISTICS = re.compile(
     r"std.*|sd|se|stderr.*|standarderror|[tzp](value|stat)?|pr?[tz]|vif|vip|\d+|(lower|upper).*"
 )
+_RESPONSE = re.compile(r"(y|response|target|prediction|property)\d*(comps)?")  # says nothing of what it is
 _UNNAMED = re.compile(r"|[bx]|v1|beta|estimate|values?|(regression|reg)?coef(f|ficient)?s?|regressionvector")
 
 
@@ -133,7 +134,7 @@ def _choose(titles: list[str], targets: Sequence[str], source: str) -> dict[str,
     if targets and all(found.values()):
         return {name: by_name[title] for name, title in found.items() if title}
     unnamed = [title for title in titles if _UNNAMED.fullmatch(_word(title)) or title.startswith("column ")]
-    if len(targets) == len(titles) > 0 and (len(titles) == 1 or unnamed == titles):
+    if len(targets) == len(titles) > 0 and all(t in unnamed or _RESPONSE.fullmatch(_word(t)) for t in titles):
         return dict(zip(targets, titles, strict=True))
     if targets or unnamed or not titles:
         raise InputError(
