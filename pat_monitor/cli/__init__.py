@@ -1,5 +1,6 @@
 """The command line. Each module lists its `COMMANDS`, and imports what is heavy inside them."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -39,4 +40,5 @@ def main() -> None:
     if sys.argv[1:2] != ["calibrate"]:
         # Blocks of readings are too small for BLAS threads, which then spin and waste a core.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # a block of readings makes thousands of objects, which die with it
     group(prog_name="pat-monitor")

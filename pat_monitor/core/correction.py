@@ -107,6 +107,7 @@ class Track:
     control: Control = Control()
     revision: int = 0
     in_force: Correction | None = None
+    in_force_digest: str = ""
     decided: str = ""  # digest of the last proposal that was put in force, or overruled by a rollback
     behind: bool = False  # the fold is being done again in steps, and proposes nothing meanwhile
     lab_value: float | None = None  # the last valid one
@@ -127,8 +128,9 @@ class Track:
 
     def enforce(self, correction: Correction | None, decided: str) -> "Track":
         """Put a correction in force, as a new revision if it differs."""
-        changed = digest(correction) != digest(self.in_force)
-        return replace(self, in_force=correction, decided=decided, revision=self.revision + changed)
+        name = self.fold.digest if correction is self.fold.accepted else digest(correction)
+        revision = self.revision + (name != self.in_force_digest)
+        return replace(self, in_force=correction, in_force_digest=name, decided=decided, revision=revision)
 
     def adopt(self) -> "Track":
         return self.enforce(self.fold.accepted, self.fold.digest)

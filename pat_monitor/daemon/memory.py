@@ -14,5 +14,4 @@ def settle_memory() -> None:
     """Call once all is loaded."""
     gc.collect()
     gc.freeze()  # or each full collection walks all that was imported, and holds up a reading
-    gc.set_threshold(20_000)  # one delivery makes thousands of objects, which die with it
     release_memory()

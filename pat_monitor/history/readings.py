@@ -106,14 +106,11 @@ class Readings:
     def rows(self, stream: str, first_us: int, last_us: int, limit: int = -1) -> list[Row]:
         """Results from `first_us` to `last_us`, both included, in time order."""
         found = self.results.execute(
-            f"SELECT {', '.join(Row._fields)} FROM all_results"
-            " WHERE stream = ? AND time_us BETWEEN ? AND ? ORDER BY time_us LIMIT ?",
+            f"SELECT time_us, (SELECT name FROM names WHERE id = calibration), {', '.join(Row._fields[2:])}"
+            " FROM all_results WHERE stream = ? AND time_us BETWEEN ? AND ? ORDER BY time_us LIMIT ?",
             *(self.find(stream), first_us, last_us, limit),
         )
-        names = {
-            id: self.results.value("SELECT name FROM names WHERE id = ?", id) for id in {r[1] for r in found}
-        }
-        return [Row(row[0], names[row[1]], *row[2:]) for row in found]
+        return list(map(tuple.__new__, repeat(Row), found))
 
     def pages(
         self, stream: str, first_us: int = EARLIEST_US, last_us: int = LATEST_US, size: int = 4096
@@ -169,11 +166,10 @@ class Readings:
     def runs(self, stream: str, first_us: int, last_us: int) -> Iterator[tuple[Layout, list[Row], bytes]]:
         """The readings still stored, in runs of one layout: a row for each, and their bytes."""
         for page in self.pages(stream, first_us, last_us):
-            rows = list(
-                {
-                    row.time_us: row for row in sorted(page, key=lambda row: (row.time_us, -row.shadow))
-                }.values()
-            )
+            by_time = {row.time_us: row for row in page} | {
+                row.time_us: row for row in page if not row.shadow
+            }
+            rows = list(by_time.values())
             kept = [(row, inputs) for row, inputs in zip(rows, self.inputs(rows), strict=True) if inputs]
             for _, members in groupby(kept, lambda pair: pair[0].layout):
                 run = list(members)

@@ -53,6 +53,7 @@ class Learning:
             control=control,
             revision=last.number if last else 0,
             in_force=last.correction if last else None,
+            in_force_digest=digest(last.correction if last else None),
             decided=decided,
         )
 
@@ -109,7 +110,7 @@ class Learning:
             store.corrections.add_revision(new.key, revision)
             store.journal.write(
                 now_us, who, "correction revised", lane.stream, new.key.property, why, calibration=lane.id,
-                revision=new.revision, shift=shift, pairs=new.fold.pairs, digest=digest(new.in_force),
+                revision=new.revision, shift=shift, pairs=new.fold.pairs, digest=new.in_force_digest,
             )  # fmt: skip
 
         def install() -> None:
