@@ -88,7 +88,7 @@ class Monitor:
 
         for reading, (stream, lanes, status, slot) in zip(readings, plans, strict=True):
             time_us = reading[1]
-            arrival = now or Now(time_us, time_us / 1e6)
+            arrival = now or Now.at(time_us)
             live = not status & BACKFILLED
             if live and now is None:
                 stream.tick(arrival)

@@ -34,9 +34,8 @@ class Pace:
 
     @property
     def allowed_s(self) -> float:
-        return self._stated_s or self._learned_s()
-
-    def _learned_s(self) -> float:
+        if self._stated_s:
+            return self._stated_s
         intervals = self._intervals
         if len(intervals) < 3 and self._known_period_s:
             return max(PERIODS * self._known_period_s, SHORTEST_SILENCE_S)

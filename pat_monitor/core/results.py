@@ -26,6 +26,11 @@ class Now(NamedTuple):
     wall_us: int  # labels events
     steady_s: float  # times them
 
+    @classmethod
+    def at(cls, time_us: int) -> "Now":
+        """A recorded moment, at which both clocks read its time."""
+        return cls(time_us, time_us / 1e6)
+
 
 class Layout(NamedTuple):
     """How to read a reading's bytes: the spectrum, then each tag as a float64."""

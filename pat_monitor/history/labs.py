@@ -65,6 +65,10 @@ class Labs:
             for sampled_us, group in groupby(rows, lambda row: row[0])
         }
 
+    def versions_of(self, stream: str, name: str, sampled_us: int) -> list[Version]:
+        """Those of one sample; none if it has no value for this property."""
+        return self.versions(stream, name, sampled_us, sampled_us).get(sampled_us, [])
+
     def last_times(self, stream: str, name: str, through_us: int, count: int) -> tuple[list[int], list[int]]:
         """When the last few samples were drawn, rising, and when each was first reported."""
         rows = self._records.execute(
@@ -87,7 +91,7 @@ class Labs:
         self, stream: str, name: str, sampled_us: int, new: Version
     ) -> tuple[list[Version], list[Version]]:
         """Record a statement, merged with any like it. Returns the sample's versions before and after."""
-        before = self.versions(stream, name, sampled_us, sampled_us).get(sampled_us, [])
+        before = self.versions_of(stream, name, sampled_us)
         same = next((v for v in before if (v.origin, v.content) == (new.origin, new.content)), None)
         if same is None:
             row = vars(new) | {"serial": None, "stream": stream, "property": name, "sampled_us": sampled_us}

@@ -109,7 +109,7 @@ def _valid_values(
             group, key=lambda e: (e.calibration == calibration.id, bool(e.outcome and e.outcome.valid))
         )
         version = entry.version
-        versions = store.labs.versions(stream, name, sampled_us, sampled_us)[sampled_us]
+        versions = store.labs.versions_of(stream, name, sampled_us)
         why = objection(version, unit) or doubts.objection(BEGINNING_US, versions)
         if not why and entry.outcome and entry.outcome.valid and version.value is not None:
             yield sampled_us, version.value, entry.calibration

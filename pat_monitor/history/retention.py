@@ -8,7 +8,7 @@ from contextlib import closing
 
 from pat_monitor.config.site import Retention
 from pat_monitor.history.database import Database
-from pat_monitor.history.readings import Readings
+from pat_monitor.history.readings import LATEST_US, Readings
 
 _DAY_US = 86_400e6
 _STEP_BYTES = 8 << 20  # removed in one call at most, so that readings never wait long
@@ -93,5 +93,5 @@ def forget_before(readings: Readings, stream: str, before_us: int) -> None:
     readings.results.execute(
         "DELETE FROM results WHERE stream = ? AND time_us < ?", readings.find(stream), before_us
     )
-    for row in readings.rows(stream, before_us, 2**62, 1):
+    for row in readings.rows(stream, before_us, LATEST_US, 1):
         readings.spectra.execute("DELETE FROM blocks WHERE id < ?", row.block)

@@ -34,9 +34,7 @@ _ABSTRACT = {24: _Type.Double, 26: _Type.Double, 27: _Type.Int32, 28: _Type.UInt
 
 
 def outputs_of(server: str, streams: Mapping[str, Stream]) -> dict[str, Stream]:
-    return {
-        name: stream for name, stream in streams.items() if (stream.write.server or stream.server) == server
-    }
+    return {name: stream for name, stream in streams.items() if stream.write_server == server}
 
 
 async def writable_type(session: Session, node: ua.NodeId) -> ua.VariantType:

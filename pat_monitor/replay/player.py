@@ -38,7 +38,7 @@ class Player:
     """`store` gets the lab outcomes, revisions and journal. It keeps only readings that pairing needs."""
 
     def __init__(self, setup: Setup, store: Store, first_us: int) -> None:
-        self.store, self.station = store, Station(store, setup, _at(first_us))
+        self.store, self.station = store, Station(store, setup, Now.at(first_us))
         (self.stream,) = self.station.streams.values()
 
     def play(
@@ -81,10 +81,10 @@ class Player:
             if values := [what for what in together if isinstance(what, LabValue)]:
                 self._deliver(Delivery(lab_values=values), time_us, origin)
             for action in (what for what in together if not isinstance(what, LabValue)):
-                action(self.station, _at(time_us))
+                action(self.station, Now.at(time_us))
 
     def _deliver(self, delivery: Delivery, time_us: int, origin: Origin = "folder") -> None:
-        station, now = self.station, _at(time_us)
+        station, now = self.station, Now.at(time_us)
         station.deliver(delivery, None if delivery.readings else now, origin=origin)
         while station.catch_up(now):
             pass
@@ -99,7 +99,3 @@ class Player:
             needed_us = span(min([needed_us, *self.store.labs.unsettled(name)[:1]]), lab)[0]
         if kept_us := self.store.readings.times(name, needed_us, -NEIGHBOURS - 1):
             forget_before(self.store.readings, name, kept_us[-1])
-
-
-def _at(time_us: int) -> Now:
-    return Now(time_us, time_us / 1e6)

@@ -13,12 +13,19 @@ from pat_monitor.core.results import Now
 from pat_monitor.core.stream import StreamState
 from pat_monitor.errors import InputError
 from pat_monitor.history.corrections import Revision
+from pat_monitor.history.notes import Notes
 from pat_monitor.station import lineups
 from pat_monitor.station.station import Station
 
 Done = Literal["done", "needs_second_person"]
-ENDORSEMENT_US = 86_400_000_000  # how long the first of two people's word stands
+_ENDORSEMENT_US = 86_400_000_000  # how long the first of two people's word stands
 _CLOCK_SLACK_US = 300_000_000
+
+
+def open_requests(notes: Notes, stream: str, now_us: int) -> dict[str, tuple[str, int]]:
+    """By request: who asked for it and when, if that still waits for a second person."""
+    asked = notes.get("endorsements", stream) or {}
+    return {text: (who, at) for text, (who, at) in asked.items() if 0 <= now_us - at < _ENDORSEMENT_US}
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class Actions:
         for value in values:
             name, sampled_us = value.property, value.sampled_us
             self._known_property(stream, name)
-            earlier = labs.versions(stream.name, name, sampled_us, sampled_us).get(sampled_us, [])
+            earlier = labs.versions_of(stream.name, name, sampled_us)
             if not earlier and value.withdrawn:
                 raise InputError(
                     f"No {name} value was sampled at that time. Give the time exactly as listed."
@@ -77,7 +84,7 @@ class Actions:
     def reset(self, stream_name: str, name: str | None = None, at_us: int | None = None) -> Done:
         """Forget the lab values of one property, or of all, that were drawn before now or `at_us`."""
         stream = self._with_lab(stream_name)
-        self._give_reason()
+        self.require_reason()
         if name is not None:
             self._known_property(stream, name)
         if at_us is not None:
@@ -95,7 +102,7 @@ class Actions:
     def roll_back(self, stream_name: str, name: str, number: int, calibration: str | None = None) -> Done:
         """Put an earlier revision in force again, and set aside the lab values that came after it."""
         stream, store, learning = self._with_lab(stream_name), self.station.store, self.station.learning
-        self._give_reason()
+        self.require_reason()
         self._known_property(stream, name)
         lane = self._lane(stream, calibration) if calibration else stream.published().get(name, (None,))[0]
         if lane is None or (column := lane.column(name)) is None:
@@ -130,7 +137,7 @@ class Actions:
     def promote(self, stream_name: str, candidate: str, replacing: str | None = None) -> Done:
         """Swap a shadow calibration with the live one that predicts the same properties."""
         stream = self.stream(stream_name)
-        self._give_reason()
+        self.require_reason()
         lane = self._lane(stream, candidate)
         if stream.pending:
             raise InputError(
@@ -157,7 +164,7 @@ class Actions:
         self.station.storage.flush(self.now)
 
     def shelve(self, stream: str, kind: str, subject: str, seconds: float) -> None:
-        self._give_reason()
+        self.require_reason()
         self.station.board.shelve(stream, kind, subject, seconds, self.who, self.why, self.now.wall_us)
         self.station.storage.flush(self.now)
 
@@ -196,8 +203,7 @@ class Actions:
         if not (stream.settings.lab and stream.settings.lab.second_person):
             return True
         notes, wanted = self.station.store.notes, f"{request} {subject}".strip()
-        asked = notes.get("endorsements", stream.name) or {}
-        asked = {text: by for text, by in asked.items() if 0 <= self.now.wall_us - by[1] < ENDORSEMENT_US}
+        asked = open_requests(notes, stream.name, self.now.wall_us)
         first = asked.pop(wanted, None)
         seconded = first is not None and first[0] != self.who
         if not seconded:
@@ -234,6 +240,6 @@ class Actions:
         if time_us > max(self.now.wall_us, stream.clock_us(self.now.steady_s) or 0) + _CLOCK_SLACK_US:
             raise InputError(f"{what} is in the future. Check its date and its time zone.")
 
-    def _give_reason(self) -> None:
+    def require_reason(self) -> None:
         if not self.why.strip():
             raise InputError("Give a reason: it goes in the journal.")

@@ -52,7 +52,7 @@ class LabDesk:
         if paired := self._pair(stream):
             self._store.corrections.outdate(stream.name, None, min(paired))
             for name in stream.properties:
-                changed[name] |= {t for t in paired if self._store.labs.versions(stream.name, name, t, t)}
+                changed[name] |= {t for t in paired if self._store.labs.versions_of(stream.name, name, t)}
         self._learning.learn(stream, changed, now_us)
         self._store.records.after_commit(lambda: stream.judge_corrections(now_us))
         return news
@@ -93,7 +93,7 @@ class LabDesk:
         sampled_us, reported_us = labs.last_times(stream.name, name, present_us, HABIT_SAMPLES)
         last_us = None
         for last_us in reversed(sampled_us):
-            if not objection(standing(labs.versions(stream.name, name, last_us, last_us)[last_us]), units[0]):
+            if not objection(standing(labs.versions_of(stream.name, name, last_us)), units[0]):
                 break
         stream.lab_watch.patience[name] = last_us, patience_us(sampled_us, reported_us, lab.overdue_s)
 

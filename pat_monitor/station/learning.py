@@ -128,9 +128,7 @@ class Learning:
             if len(outcomes) == most:
                 labs.set_outcomes(key, span[0], fold.through_us, outcomes)
                 return fold, False
-            for versions in labs.versions(
-                key.stream, key.property, pair.sampled_us, pair.sampled_us
-            ).values():
+            if versions := labs.versions_of(key.stream, key.property, pair.sampled_us):
                 fold, outcome = self._step(lane, column, track, fold, pair, versions)
                 outcomes.append(outcome)
                 if fold.seen % CHECKPOINT_EVERY == 0 and pair.sampled_us >= track.control.reset_us:

@@ -111,8 +111,7 @@ class Station:
 
         A lab value counts for the readings whose time is after the time at which it was reported.
         """
-        last_us = delivery.readings[-1].time_us if delivery.readings else 0
-        last = now or Now(last_us, last_us / 1e6)
+        last = now or Now.at(delivery.readings[-1].time_us if delivery.readings else 0)
         for trouble in delivery.troubles:
             self.monitor.troubles.report(trouble, source, last)
         if delivery.gaps:
@@ -152,14 +151,14 @@ class Station:
                     self._inbox.append((values.popleft(), origin))
                 if new_batch:
                     self._change_batch(stream, reading)
-                self._attend([stream], now or Now(time_us, time_us / 1e6))
+                self._attend([stream], now or Now.at(time_us))
             newest[name] = time_us
             block.append(reading)
             agenda = self.desk.agendas[name]
             agenda.count += 1
             if (time_us >= agenda.due_us or agenda.count >= agenda.due_count) and self.storage.working:
                 block = self._take(block, now)
-                self._attend([stream], now or Now(time_us, time_us / 1e6))
+                self._attend([stream], now or Now.at(time_us))
         self._take(block, now)
         for name, time_us in late:
             self._late.setdefault(name, set()).add(time_us)
@@ -176,7 +175,7 @@ class Station:
     def _take(self, block: list[Reading], now: Now | None) -> list[Reading]:
         """Score and store a block, and return the next one, empty."""
         if block:
-            last = now or Now(block[-1].time_us, block[-1].time_us / 1e6)
+            last = now or Now.at(block[-1].time_us)
             if not self.storage.keep(self.monitor.take(block, now), last):
                 for reading in block:
                     self.streams[reading.stream].lost += 1

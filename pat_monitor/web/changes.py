@@ -74,7 +74,7 @@ async def _add(request: web.Request) -> web.Response:
     form = await forms.body(request, forms.AddLab)
     actions = _actions(request, form)
     if form.existing == "replace":
-        _need_reason(form)
+        actions.require_reason()
     values, kept = [], []
     for value in (_lab_value(form.stream, measured) for measured in form.values):
         old = _standing(actions, value)
@@ -97,7 +97,7 @@ async def _add(request: web.Request) -> web.Response:
 async def _correct(request: web.Request) -> web.Response:
     form = await forms.body(request, forms.CorrectLab)
     actions, value = _actions(request, form), _lab_value(form.stream, form)
-    _need_reason(form)
+    actions.require_reason()
     if _standing(actions, value) is None:
         raise InputError(
             f"No {value.property} value was sampled at that time. Give the time exactly as listed."
@@ -108,16 +108,12 @@ async def _correct(request: web.Request) -> web.Response:
 @routes.post("/api/v1/lab/withdraw")
 async def _withdraw(request: web.Request) -> web.Response:
     form = await forms.body(request, forms.WithdrawLab)
-    _need_reason(form)
+    actions = _actions(request, form)
+    actions.require_reason()
     value = LabValue(
         stream=form.stream, property=form.property, sampled_us=form.sampled, value=None, withdrawn=True
     )
-    return _entered(_actions(request, form), form.stream, [value], [])
-
-
-def _need_reason(form: forms.Change) -> None:
-    if not form.why.strip():
-        raise InputError("Give a reason: it goes in the journal.")
+    return _entered(actions, form.stream, [value], [])
 
 
 def _lab_value(stream: str, measured: forms.Measured) -> LabValue:
@@ -128,9 +124,9 @@ def _lab_value(stream: str, measured: forms.Measured) -> LabValue:
 
 
 def _standing(actions: Actions, value: LabValue) -> Version | None:
-    stream, time_us = actions.stream(value.stream).name, value.sampled_us
-    versions = actions.station.store.labs.versions(stream, value.property, time_us, time_us)
-    return standing(versions[time_us]) if versions else None
+    stream = actions.stream(value.stream).name
+    versions = actions.station.store.labs.versions_of(stream, value.property, value.sampled_us)
+    return standing(versions) if versions else None
 
 
 def _entered(actions: Actions, stream: str, values: list[LabValue], kept: list[LabValue]) -> web.Response:

@@ -15,7 +15,7 @@ from pat_monitor.core.writeback import doubted
 from pat_monitor.files.times import time_text
 from pat_monitor.history.notes import Notes
 from pat_monitor.station import lineups
-from pat_monitor.station.actions import ENDORSEMENT_US
+from pat_monitor.station.actions import open_requests
 
 Json = dict[str, Any]
 
@@ -98,7 +98,7 @@ def summary(stream: StreamState, now: Now) -> Json:
 
 def detail(stream: StreamState, notes: Notes, now: Now) -> Json:
     lab, pending = stream.settings.lab, stream.pending
-    asked = (notes.get("endorsements", stream.name) or {}) if lab and lab.second_person else {}
+    asked = open_requests(notes, stream.name, now.wall_us) if lab and lab.second_person else {}
     return summary(stream, now) | {
         "lab": lab and {"mode": lab.mode, "method": lab.method, "second_person": lab.second_person},
         "specifications": {
@@ -114,7 +114,6 @@ def detail(stream: StreamState, notes: Notes, now: Now) -> Json:
         "requests": [
             {"request": request, "who": who, "time": time_text(time_us)}
             for request, (who, time_us) in asked.items()
-            if 0 <= now.wall_us - time_us < ENDORSEMENT_US
         ],
     }
 
