@@ -1,10 +1,11 @@
-"""The part of `[streams.NAME]` that says where readings and lab values come from."""
+"""The part of `[streams.NAME]` that says where readings come from."""
 
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from pat_monitor.config.fields import FilePath, NodeId, Seconds, Section, TimeZone
+from pat_monitor.config.fields import FilePath, NodeId, Seconds, Section
+from pat_monitor.config.folders import Folder
 
 
 class _AtNode(Section):
@@ -38,38 +39,6 @@ class Batch(_AtNode):
 
     on_change: Literal["keep", "reset"] = "keep"  # what becomes of the drift correction
     calibrations: dict[str, tuple[FilePath, ...]] = Field(default_factory=dict)  # by the tag's value
-
-
-class LabNodes(Section):
-    """`[streams.NAME.lab.opcua]`. Exactly one of the last three keys says when a sample was drawn."""
-
-    server: str | None = None  # None: the stream's
-    values: dict[str, NodeId] = Field(min_length=1)  # by property
-    sampled_at: NodeId | None = None
-    sample_taken: NodeId | None = None
-    timestamp_is_sampling_time: bool = False
-
-    @model_validator(mode="after")
-    def _one_sampling_time(self) -> Self:
-        if sum(map(bool, (self.sampled_at, self.sample_taken, self.timestamp_is_sampling_time))) != 1:
-            raise ValueError(
-                "say when samples are drawn, with exactly one of sampled_at (a node that holds the time), "
-                "sample_taken (a tag raised at each draw) and timestamp_is_sampling_time = true; "
-                "a lab node's own timestamp is usually the time of entry"
-            )
-        return self
-
-
-class Folder(Section):
-    """A watched folder of spectra or of lab exports."""
-
-    path: FilePath
-    pattern: str = "*"
-    time_zone: TimeZone | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
-    sheet: str | None = None
 
 
 class Inputs(Section):

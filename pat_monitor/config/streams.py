@@ -5,15 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from pat_monitor.config.fields import FilePath, NodeId, Number, Positive, Seconds, SecondsOrZero, Section
-from pat_monitor.config.inputs import Folder, Inputs, LabNodes
+from pat_monitor.config.folders import LabFolder
+from pat_monitor.config.inputs import Inputs
+from pat_monitor.config.lab_nodes import LabNodes
 
 Mode = Literal["automatic", "approve", "shadow", "off"]
 Method = Literal["self-tuning", "bias", "slope-bias", "rls"]
 Count = Annotated[int, Field(ge=1, le=100_000, strict=True)]
-
-
-class LabFolder(Folder):
-    sample_point: str | None = None  # in an export that covers several, the one that is this stream's
 
 
 class Lab(Section):
@@ -72,6 +70,7 @@ class Write(Section):
     server: str | None = None  # None: the stream's
     health_node: NodeId | None = None
     heartbeat_node: NodeId | None = None
+    without_heartbeat: bool = False  # the control system has its own way to notice a dead monitor
     status_codes: bool = True
     max_age_s: Seconds | None = None  # None: the time that an outlier alarm can take
 

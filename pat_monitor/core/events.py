@@ -56,6 +56,8 @@ class LabValue:
     withdrawn: bool = False
     sample_id: str = ""
     source: str = ""  # a node, a file or a person
+    doubt: str = ""  # why the number may not belong to this sample; it is then stored, and held back
+    lab_clock_us: int | None = None  # what the lab's own clock read when the value arrived, if that is known
 
 
 @dataclass(frozen=True, kw_only=True)

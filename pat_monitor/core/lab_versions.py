@@ -22,6 +22,7 @@ class Version:
     last_us: int
     sample_id: str = ""
     source: str = ""
+    doubt: str = ""  # why its number is held back. It stays when the same origin repeats the number
     serial: int = 0  # rises with each version stored; a rollback sets a span of them aside
 
     @property
@@ -60,6 +61,8 @@ def objection(version: Version, unit: str | None) -> str | None:
         return "withdrawn"
     if version.value is None:
         return f"the lab gave {version.text!r}, which is not one number"
+    if version.doubt:
+        return version.doubt
     if units.differ(version.unit, unit):
         return f"its unit is {version.unit!r}, but the calibration's is {unit!r}"
     return None

@@ -74,6 +74,11 @@ def source_problems(stream: Stream, servers: Collection[str]) -> Iterator[str]:
         yield f".write.server: it is missing; name {known}"
     if not (stream.calibrations or (stream.batch and stream.batch.calibrations)):
         yield '.calibrations: it is missing; write calibrations = ["assay.patcal"]'
+    if stream.write_nodes and not (stream.write.heartbeat_node or stream.write.without_heartbeat):
+        yield (
+            ".write.heartbeat_node: it is missing. A monitor that is killed leaves its last value Good, and "
+            "only a heartbeat shows that. Name a node for it, or decline with write.without_heartbeat = true"
+        )
     moves = stream.lab and stream.lab.mode in ("automatic", "approve")
     for name, settings in stream.properties.items():
         if moves and settings.write_node and settings.cap is None:

@@ -62,7 +62,7 @@ async def serve(path: Path) -> None:
                 vitals.stopping = True
                 await sources.close()
         at = now()
-        station.storage.flush(at)
+        station.close(at)
         with station.storage.attempt(at):
             store.journal.write(at.wall_us, MONITOR, "stopped")
     log.info("Stopped")

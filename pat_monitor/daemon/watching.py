@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pat_monitor.config.inputs import Folder
-from pat_monitor.config.streams import LabFolder
+from pat_monitor.config.folders import Folder, LabFolder
 from pat_monitor.core.events import Delivery, Trouble
 from pat_monitor.core.lab_versions import Origin
 from pat_monitor.station.station import Station

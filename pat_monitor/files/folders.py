@@ -15,8 +15,7 @@ import numpy as np
 from pat_monitor import clock
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.status import Status
-from pat_monitor.config.inputs import Folder
-from pat_monitor.config.streams import LabFolder
+from pat_monitor.config.folders import Folder, LabFolder
 from pat_monitor.core.events import Delivery, Reading, Trouble
 from pat_monitor.errors import InputError
 from pat_monitor.files.arrivals import Arrivals, Stamp

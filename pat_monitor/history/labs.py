@@ -2,9 +2,10 @@
 
 import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import groupby
+from typing import Any
 
 from pat_monitor.core.correction import Key
 from pat_monitor.core.lab_versions import Version
@@ -45,8 +46,19 @@ class Outcome:
     proposed_half_width: float | None = None
 
 
-_VERSION = [field.name for field in fields(Version)]
+_VERSION = [field.name for field in fields(Version) if field.name != "doubt"]
 _OUTCOME = [field.name for field in fields(Outcome)]
+
+
+def _version_row(version: Version) -> dict[str, object]:
+    """The column `text` holds what the lab gave in place of a number or, beside a number, the doubt."""
+    row = {name: getattr(version, name) for name in _VERSION}
+    return row if version.value is None else row | {"text": version.doubt}
+
+
+def _version(row: Sequence[Any]) -> Version:
+    version = Version(**dict(zip(_VERSION, row, strict=True)))
+    return version if version.value is None else replace(version, text="", doubt=version.text)
 
 
 class Labs:
@@ -61,7 +73,7 @@ class Labs:
             *(stream, name, first_us, last_us),
         )
         return {
-            sampled_us: [Version(**dict(zip(_VERSION, row[1:], strict=True))) for row in group]
+            sampled_us: [_version(row[1:]) for row in group]
             for sampled_us, group in groupby(rows, lambda row: row[0])
         }
 
@@ -94,8 +106,8 @@ class Labs:
         before = self.versions_of(stream, name, sampled_us)
         same = next((v for v in before if (v.origin, v.content) == (new.origin, new.content)), None)
         if same is None:
-            row = vars(new) | {"serial": None, "stream": stream, "property": name, "sampled_us": sampled_us}
-            self._records.insert("lab_versions", row)
+            sample = {"stream": stream, "property": name, "sampled_us": sampled_us}
+            self._records.insert("lab_versions", _version_row(new) | sample | {"serial": None})
             self._records.insert("samples", {"stream": stream, "sampled_us": sampled_us}, "INSERT OR IGNORE")
             return before, [*before, replace(new, serial=self.last_serial())]
         merged = replace(

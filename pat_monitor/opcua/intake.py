@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 
 from asyncua import ua
 
-from pat_monitor.clock import steady_s
-from pat_monitor.config.inputs import Inputs, LabNodes
+from pat_monitor.clock import steady_s, wall_us
+from pat_monitor.config.inputs import Inputs
+from pat_monitor.config.lab_nodes import LabNodes
 from pat_monitor.core.acquisition.feed import OVERFLOWED, Feed
 from pat_monitor.core.acquisition.lab_nodes import LabEntries
 from pat_monitor.core.acquisition.samples import (
@@ -261,8 +262,8 @@ class Intake:
         self._unsure.clear()
 
     def flush(self, out: Delivery) -> None:
-        _, server_us, unseen_s = self._moment
-        moment, takers, self.busy = Moment(steady_s(), server_us, unseen_s), self.busy, {}
+        moment = self._moment._replace(now_s=steady_s(), wall_us=wall_us())
+        takers, self.busy = self.busy, {}
         labs = []
         for taker in takers:
             # Servers send a backlog node by node, so a reading's tags may be many messages away.

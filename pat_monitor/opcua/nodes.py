@@ -7,7 +7,8 @@ from asyncua import ua
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
-from pat_monitor.config.inputs import Inputs, LabNodes
+from pat_monitor.config.inputs import Inputs
+from pat_monitor.config.lab_nodes import LabNodes
 from pat_monitor.config.streams import Stream
 from pat_monitor.core.acquisition.context import TAG
 from pat_monitor.core.acquisition.lab_nodes import TIME, VALUE

@@ -7,7 +7,7 @@ from typing import Any
 
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.records import checking
-from pat_monitor.config.inputs import Folder
+from pat_monitor.config.folders import Folder
 from pat_monitor.config.site import Site
 from pat_monitor.config.streams import Lab, Stream
 from pat_monitor.core.events import Gap, Reading

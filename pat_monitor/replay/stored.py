@@ -135,6 +135,7 @@ def _lab_values(store: Store, stream: str, first_us: int, last_us: int) -> Itera
                         stream=stream, property=name, sampled_us=sampled_us, reported_us=time_us,
                         value=version.value, text=version.text, unit=version.unit,
                         withdrawn=bool(version.withdrawn), sample_id=version.sample_id, source=version.source,
+                        doubt=version.doubt,
                     )  # fmt: skip
                     yield reported(value, version.origin)
 

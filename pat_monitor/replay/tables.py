@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats, Ints
-from pat_monitor.config.inputs import Folder
+from pat_monitor.config.folders import Folder
 from pat_monitor.core.events import LabValue, Reading
 from pat_monitor.core.setup import Setup
 from pat_monitor.errors import InputError

@@ -66,6 +66,7 @@ class LabDesk:
         version = Version(
             origin=origin, value=number, text=text, unit=value.unit or "", withdrawn=value.withdrawn,
             first_us=reported_us, last_us=reported_us, sample_id=value.sample_id, source=value.source,
+            doubt=value.doubt,
         )  # fmt: skip
         before, after = self._store.labs.state(value.stream, value.property, value.sampled_us, version)
         old, new = standing(before) if before else None, standing(after)

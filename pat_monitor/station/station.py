@@ -263,6 +263,10 @@ class Station:
         self.storage.tick(now)
         self.storage.flush(now)
 
+    def close(self, now: Now) -> None:
+        """Store what still waits in memory."""
+        self.storage.flush(now)
+
 
 def _reported_us(value: LabValue) -> int:
     return LATEST_US if value.reported_us is None else value.reported_us

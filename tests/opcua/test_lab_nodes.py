@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pat_monitor.config.inputs import LabNodes
+from pat_monitor.config.lab_nodes import LabNodes
 from pat_monitor.core.acquisition.lab_nodes import TIME, VALUE, LabEntries
 from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment, Sample
 from pat_monitor.core.events import Delivery

@@ -10,6 +10,7 @@ from tests.support.site import Rig
 NODES = """
 properties.assay = { write_node = "s=value", valid_node = "s=valid", cap = 2.0 }
 write.health_node = "s=health"
+write.without_heartbeat = true
 """
 
 

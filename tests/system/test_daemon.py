@@ -58,7 +58,7 @@ def test_a_reload_loses_no_reading_and_a_bad_file_leaves_the_old_one_running(liv
 
 
 def test_a_node_that_a_reload_leaves_behind_is_marked_invalid(live):
-    nodes = f'properties.assay.valid_node = "{node("Valid")}"\n'
+    nodes = f'properties.assay.valid_node = "{node("Valid")}"\nwrite.without_heartbeat = true\n'
     live.start(settings=nodes)
     live.server.set("Valid", False, "Boolean", writable=True)
     with daemon(live.config, live.port) as process:

@@ -129,7 +129,7 @@ class Feed:
             self._scans.add(role, samples[first:])
 
     def _take_changes(self, samples: Sequence[Sample], moment: Moment) -> None:
-        _, now_us, unseen_s = moment
+        now_us, unseen_s = moment.server_us, moment.unseen_s
         for sample in samples:
             _, code, source_us, server_us = sample
             age_s = 0.0

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from pat_monitor.config.inputs import LabNodes
+from pat_monitor.config.lab_nodes import LabNodes
 from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment, Sample, same_value
 from pat_monitor.core.events import Delivery, LabValue
 

@@ -29,6 +29,7 @@ class Moment(NamedTuple):
     now_s: float  # on our steady clock
     server_us: int  # on the server's clock
     unseen_s: float  # since the server last had nothing more to send: no change can be older
+    wall_us: int = 0  # on our own clock; given to `flush`
 
 
 class Doubt(NamedTuple):
