@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from pat_monitor.core.alarms import Alarm, AlarmBoard
@@ -121,3 +121,13 @@ class Storage:
         ):
             self._failed_s = None
             self._board.set("", "storage", "", None, now.wall_us)
+
+    def last_try(self) -> None:
+        """At a clean stop, count the store as working, so that all that waits for it is tried once more.
+
+        On a full disk, the state folder's reserve is given up to make room.
+        """
+        if self._store.folder and not self._store.has_room():
+            with suppress(OSError):
+                (self._store.folder / "reserve").unlink()
+        self._failed_s = None
