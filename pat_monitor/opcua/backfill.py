@@ -23,7 +23,7 @@ _PAST_US = 1000  # the end of a period is left out, and its sample would show th
 _MARKERS = (StatusCodes.BadBoundNotFound, StatusCodes.BadBoundNotSupported, StatusCodes.BadNoData)
 
 
-async def _page(
+async def history_page(
     session: Session, node: ua.NodeId, start_us: int, end_us: int, most: int
 ) -> list[Sample] | None:
     """Up to `most` samples from `start_us` towards `end_us`; None if the node has no history.
@@ -51,14 +51,14 @@ async def _page(
 
 async def _span(session: Session, node: ua.NodeId, start_us: int, end_us: int) -> tuple[list[Sample], int]:
     """A node's samples from the one in force at `start_us`, and the time up to which they are complete."""
-    earlier = await _page(session, node, start_us, 1_000_000, 2)
+    earlier = await history_page(session, node, start_us, 1_000_000, 2)
     if earlier is None:
         return [], end_us
     backwards = len(earlier) < 2 or earlier[0].source_us >= earlier[1].source_us
     samples = [s for s in earlier[:1] if backwards and s.source_us <= start_us]
     at_us = start_us
     while at_us < end_us and len(samples) < MOST_SAMPLES - LARGEST_PAGE - 1:
-        page = await _page(session, node, at_us, end_us + _PAST_US, LARGEST_PAGE) or []
+        page = await history_page(session, node, at_us, end_us + _PAST_US, LARGEST_PAGE) or []
         new = [s for s in page if not samples or s.source_us > samples[-1].source_us]
         if not new:
             return samples, end_us
@@ -76,7 +76,7 @@ async def fill_page(session: Session, feed: Feed, nodes: Mapping[str, ua.NodeId]
     history: dict[str, list[Sample]] = {}
     for role in feed.triggers if session.server.backfill else ():
         if role in nodes and (
-            page := await _page(session, nodes[role], hole.after_us, hole.before_us + _PAST_US, most)
+            page := await history_page(session, nodes[role], hole.after_us, hole.before_us + _PAST_US, most)
         ):
             history[role] = page
     if not history:
