@@ -17,6 +17,8 @@ from pat_monitor.chemometrics.recipe import Recipe
 from pat_monitor.chemometrics.samples import Samples
 from pat_monitor.errors import InputError
 
+_TAG_VARIANCE = 0.9  # the least share that a PCA of tags holds
+
 
 def fit(
     samples: Samples,
@@ -104,7 +106,24 @@ def _choose_components(trial: Trial) -> tuple[Floats | None, int]:
             f"not {recipe.components}. Ask for fewer, or leave --components out."
         )
     errors = trial.errors_by_size()
-    return errors, trial.choose_components(errors)
+    components = trial.choose_components(errors)
+    if recipe.method == "pca" and not recipe.components:
+        components = _monitoring_size(trial, components, len(errors))
+    return errors, components
+
+
+def _monitoring_size(trial: Trial, validated: int, most: int) -> int:
+    """Return the size of a PCA that is to catch abnormal readings, from the size that predicts inputs best.
+
+    A spectrum's points predict each other a little better with each further component. But few samples can't
+    tell how far normal readings go along it, so it takes wrong material out of Q, and T2 doesn't see it.
+    Tags predict each other badly, so they get too few components, and normal variation in Q hides a fault.
+    """
+    size = validated
+    if not len(trial.design.axis):
+        variances = np.linalg.svdvals(trial.design.standardise(trial.recipe).values) ** 2
+        size = max(size, int(np.searchsorted(np.cumsum(variances), _TAG_VARIANCE * variances.sum())) + 1)
+    return max(min(size, most, len(np.unique(trial.groups)) // review.SAMPLES_A_TERM), 1)
 
 
 def _require_components(trial: Trial, model: Model) -> None:

@@ -17,6 +17,8 @@ MOST_NEIGHBOURS = 256
 _NEIGHBOUR_SHARE = 0.1
 # Designed samples each have a twin, but a reading between three evenly spaced levels is no stranger.
 _NARROWEST_GAP = np.array([0.5, 0.8])
+# More strays than this, or than one sample in six, are part of normal operation, such as a second grade.
+_MOST_STRAYS = 5
 
 
 def cover(scores: Floats) -> Floats:
@@ -45,6 +47,23 @@ def gross(values: Floats) -> Bools:
     below_gaps = top[:-1][top[1:] > 10 * top[:-1]]
     marked: Bools = values > below_gaps.min(initial=upper * max(upper / middle, 1.5) ** 5)
     return marked
+
+
+def outlying(values: Floats, recipe: Recipe) -> Bools:
+    """Mark the samples whose Q or T2 must not count towards its limit.
+
+    A regression's samples are chosen to include extremes, so only gross values are marked. A PCA's samples
+    define what is normal, and among a few dozen, two or three strays would stretch the limit over wrong
+    material. A stray lies where one set in twenty would have any sample, if the bulk is a scaled chi-square.
+    """
+    marked = gross(values)
+    if recipe.method != "pca":
+        return marked
+    roots = np.cbrt(values)  # about normal, for a chi-square (Wilson and Hilferty)
+    middle = np.median(roots)
+    spread = 1.4826 * np.median(np.abs(roots - middle))
+    strays: Bools = marked | (roots > middle - special.ndtri(0.05 / len(values)) * spread)
+    return strays if strays.sum() <= min(_MOST_STRAYS, len(values) // 6) else marked
 
 
 def tail_limit(values: Floats, level: float) -> float:
@@ -103,12 +122,15 @@ def find_limits(
         for column, name in enumerate(DIAGNOSTICS)
         if name in model.diagnostics
     }
-    limits = {"q": limit_of("q", values["q"], recipe)} if "q" in values else {}
+    usual = dict(values)
+    if recipe.method == "pca":
+        usual = {name: found[~outlying(found, recipe)] for name, found in values.items()}
+    limits = {"q": limit_of("q", usual["q"], recipe)} if "q" in values else {}
     if components:
         dof = max(samples - components, 1)
         f = special.fdtri(components, dof, np.array([recipe.warning_level, recipe.alarm_level]))
         limits["t2"] = limit_of(
-            "t2", values["t2"], recipe, components * (samples**2 - 1) / (samples * dof) * f
+            "t2", usual["t2"], recipe, components * (samples**2 - 1) / (samples * dof) * f
         )
         limits["leverage"] = leverage_limit(model, limits["t2"])
         limits["neighbour"] = limit_of("neighbour", values["neighbour"], recipe, _NARROWEST_GAP)

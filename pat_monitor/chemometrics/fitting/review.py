@@ -10,7 +10,7 @@ from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.fitting import statistics
 from pat_monitor.chemometrics.fitting.design import name_some
 from pat_monitor.chemometrics.fitting.folds import Folds
-from pat_monitor.chemometrics.fitting.limits import gross
+from pat_monitor.chemometrics.fitting.limits import outlying
 from pat_monitor.chemometrics.fitting.validation import Trial
 from pat_monitor.chemometrics.model import LEVERAGE, PREDICTIONS, T2, Model, Q
 from pat_monitor.chemometrics.samples import Samples
@@ -19,7 +19,7 @@ from pat_monitor.chemometrics.summary import PropertySummary, Readings, Summary,
 from pat_monitor.errors import InputError
 
 _ILL_CONDITIONED = 30  # Belsley, Kuh and Welsch's threshold
-_SAMPLES_A_TERM = 5
+SAMPLES_A_TERM = 5
 _WEAK_R2 = 0.5
 
 
@@ -107,7 +107,7 @@ def summarise(trial: Trial, model: Model, evidence: Evidence | None) -> Summary:
 def _input_warnings(trial: Trial, parameters: float) -> list[str]:
     design, recipe, warnings = trial.design, trial.recipe, []
     terms, independent = parameters - recipe.intercept, len(np.unique(trial.groups))
-    if independent < _SAMPLES_A_TERM * terms and recipe.method != "cls":
+    if independent < SAMPLES_A_TERM * terms and recipe.method != "cls":
         named = f"terms ({name_some(trial.regression.names)})" if recipe.method == "mlr" else "components"
         warnings.append(
             f"There are {independent} samples for {terms:.3g} {named}: fewer than five for each. "
@@ -163,7 +163,7 @@ def _suspects(trial: Trial, model: Model, evidence: Evidence) -> tuple[Suspect, 
             reasons.setdefault(int(row), []).append(text)
     for name, column, words in (("q", Q, "residual"), ("t2", T2, "leverage")):
         values = evidence.left_out[:, column]
-        for row in np.flatnonzero(gross(values)) if name in model.diagnostics else ():
+        for row in np.flatnonzero(outlying(values, trial.recipe)) if name in model.diagnostics else ():
             reasons.setdefault(int(row), []).append(
                 f"its {words} is {values[row] / np.median(values):.0f} times the usual"
             )
