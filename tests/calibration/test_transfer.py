@@ -45,13 +45,11 @@ def test_a_moved_calibration_passes_normal_readings_and_still_sees_a_contaminant
     assert (predict(moved, dirty).status & Status.HIGH_RESIDUAL).all()
 
 
-def test_spectra_pair_by_id_and_wrong_pairs_get_a_warning():
+def test_spectra_pair_by_id_and_wrong_pairs_are_refused():
     calibration, pairs = fit(mixtures()), mixtures(20, seed=1).take(np.arange(20))
     backwards = on_second_instrument(pairs).take(np.arange(20)[::-1])
     assert not transfer(calibration, pairs, backwards).summary.warnings
-    assert (
-        "Check that the samples pair up"
-        in transfer(calibration, pairs, replace(backwards, ids=None)).summary.warnings[0]
-    )
+    with pytest.raises(InputError, match="Check that the samples pair up"):
+        transfer(calibration, pairs, replace(backwards, ids=None))
     with pytest.raises(InputError, match="has 20 spectra and the second 19"):
         transfer(calibration, pairs, mixtures(19))

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtrit
 
-from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.arrays import Bools, Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.fitting import limits, safeguards
 from pat_monitor.chemometrics.fitting.folds import make_folds
 from pat_monitor.chemometrics.model import DIAGNOSTICS, PREDICTIONS, Q
 from pat_monitor.chemometrics.recipe import Recipe
 from pat_monitor.chemometrics.samples import Samples
-from pat_monitor.chemometrics.status import UNUSABLE
+from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE
 from pat_monitor.chemometrics.steps import (
     Grid,
     Keep,
@@ -27,6 +27,7 @@ from pat_monitor.chemometrics.summary import Summary
 from pat_monitor.errors import InputError
 
 _FEWEST_PAIRS = 5
+_MOST_UNEXPLAINED = 0.5  # of the transfer samples' variance; spectra that don't pair up leave all of it
 # Ridge penalties, as shares of a window's variance. The first corrects only each point's offset.
 _PENALTIES = np.array([np.inf, 1, 0.3, 0.1, 0.03, 1e-2, 3e-3, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8])
 
@@ -50,20 +51,31 @@ def transfer(calibration: Calibration, first: Samples, second: Samples, *, windo
     other = calibration.bind(axis=second.axis, points=None, tags=calibration.tags, resample=True)
     # Tags are the same whichever instrument measures, so their means stand in.
     tags = np.tile(calibration.model.centre[len(calibration.grid) :], (len(first), 1))
-    statuses = own.score(first.spectra, tags).status | other.score(second.spectra, tags).status
-    usable = statuses & UNUSABLE == 0
+    at_home = own.score(first.spectra, tags).status
+    usable = (at_home | other.score(second.spectra, tags).status) & UNUSABLE == 0
     if usable.sum() < _FEWEST_PAIRS:
         raise InputError(
             f"a transfer needs {_FEWEST_PAIRS} usable pairs of spectra, but there are {usable.sum()}."
+        )
+    normal = at_home[usable] & OUTLIER == 0
+    if 2 * normal.sum() <= len(normal):
+        raise InputError(
+            f"{np.count_nonzero(~normal)} of the first instrument's {len(normal)} spectra are outliers to "
+            "the calibration. Give the spectra of its own instrument first and the other's second, "
+            "of samples like those that it was fitted on."
         )
     wanted, measured = own.on_grid(first.spectra[usable]), other.on_grid(second.spectra[usable])
     transforms, kernel = build_steps(later, grid)[0], calibration.model.kernel()
 
     @np.errstate(all="ignore")
-    def table_of(spectra: Floats) -> Floats:
+    def preprocessed(spectra: Floats) -> Floats:
         for transform in transforms:
             spectra = transform(spectra)
-        return kernel.measure(np.hstack([spectra, tags[usable]]))[2]
+        return spectra
+
+    @np.errstate(all="ignore")
+    def table_of(spectra: Floats) -> Floats:
+        return kernel.measure(np.hstack([preprocessed(spectra), tags[usable]]))[2]
 
     starts, window = _window_starts(grid, window)
     folds = make_folds(np.arange(len(wanted)), Recipe())
@@ -74,12 +86,15 @@ def transfer(calibration: Calibration, first: Samples, second: Samples, *, windo
             left_out[place, test] = step.build(grid)[0](measured[test])
     before, tables = table_of(wanted), np.array([table_of(spectra) for spectra in left_out])
     best = _choose(calibration, before, tables)
+    _require_pairs(
+        calibration, before, tables[best], _correlation(preprocessed(wanted), preprocessed(measured))
+    )
 
     step = list(_standardisations(wanted, measured, starts, window))[best]
     steps = (*_onto(second.axis, grid, other.matched), step, *later)
     envelope = safeguards.envelope_of(second.spectra[usable])
     moved = replace(calibration, axis=second.axis, steps=steps, envelope=envelope, recipe=None, samples=None)
-    return _widened(moved, before, tables[best], calibration.recipe or Recipe())
+    return _widened(moved, before, tables[best], normal, calibration.recipe or Recipe())
 
 
 def _paired(first: Samples, second: Samples) -> tuple[Samples, Samples]:
@@ -139,14 +154,46 @@ def _choose(calibration: Calibration, before: Floats, tables: Floats) -> int:
     return int(np.argmin(np.where(good, np.nan_to_num(tables[:, :, Q].mean(axis=1), nan=np.inf), np.inf)))
 
 
-def _widened(moved: Calibration, before: Floats, after: Floats, recipe: Recipe) -> Calibration:
-    """Add to the limits and intervals what the transfer leaves uncorrected on left-out pairs."""
+def _correlation(ours: Floats, theirs: Floats) -> float:
+    """Return how far two blocks of spectra vary together about their means, from -1 to 1."""
+    ours, theirs = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
+    return float(np.vdot(ours, theirs) / (np.linalg.norm(ours) * np.linalg.norm(theirs) or 1.0))
+
+
+def _require_pairs(calibration: Calibration, before: Floats, after: Floats, correlation: float) -> None:
+    """Refuse spectra that don't pair up. Their map sends every reading to the mean, which no limit flags.
+
+    `correlation` is that of the two instruments' preprocessed spectra. It may be low where samples were
+    packed afresh, and predictions may differ by their spread where samples are alike, but not both.
+    """
+    advice = (
+        "Check that the samples pair up: give both tables a sample id column, or the same order. "
+        "If they do, add samples that differ more, or recalibrate on the second instrument."
+    )
+    vary_together = correlation >= np.sqrt(1 - _MOST_UNEXPLAINED)
+    if not calibration.properties and not vary_together:
+        raise InputError(f"the two instruments' spectra don't vary together. {advice}")
+    for column, known in enumerate(calibration.properties, PREDICTIONS):
+        difference, spread = np.sqrt(np.mean((after - before)[:, column] ** 2)), before[:, column].std()
+        is_small = vary_together and difference <= 2 * (known.error or 0.0)
+        if not (is_small or difference <= np.sqrt(_MOST_UNEXPLAINED) * spread):
+            raise InputError(
+                f"after the transfer, {known.name} would still differ by {difference:.3g} between the "
+                f"instruments, where the samples' own spread is {spread:.3g}. {advice}"
+            )
+
+
+def _widened(moved: Calibration, before: Floats, after: Floats, normal: Bools, recipe: Recipe) -> Calibration:
+    """Add to the limits and intervals what the transfer leaves uncorrected on left-out pairs.
+
+    Only the `normal` pairs widen the limits: an outlier on the first instrument must be one on the second.
+    """
     new_limits, typical = dict(moved.limits), dict(moved.typical)
     for name, old in moved.limits.items():
         column = DIAGNOSTICS.index(name)
-        rise = max(float(np.mean(after[:, column] - before[:, column])), 0.0)
+        rise = max(float(np.mean((after - before)[normal, column])), 0.0)
         least = np.array([old.warning, old.alarm]) + rise
-        new_limits[name] = limits.limit_of(name, after[:, column], recipe, least)
+        new_limits[name] = limits.limit_of(name, after[normal, column], recipe, least)
         if name in typical:
             typical[name] = replace(typical[name], mean=np.log(np.exp(typical[name].mean) + rise))
     if {"t2", "leverage"} <= set(new_limits):
