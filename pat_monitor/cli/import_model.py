@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import click
 
@@ -24,6 +25,12 @@ from pat_monitor.files.read_options import ReadOptions
 @click.option(
     "--preprocess", metavar="STEP", multiple=True, help="What was done to the spectra, as for `calibrate`."
 )
+@click.option(
+    "--derivative-along",
+    type=click.Choice(["rising", "falling"], case_sensitive=False),
+    help="The direction of the axis in which the model took its first derivative. "
+    "[default: as the lab values show, or else as both tables are listed]",
+)
 @click.option("--spectra", type=SOURCE, help="The raw training spectra or tags. They give the limits.")
 @click.option(
     "--reference", type=SOURCE, help="Their lab values, if not in that table. They give the intervals."
@@ -36,6 +43,7 @@ def import_model(
     units: tuple[str, ...],
     intercept: tuple[float, ...],
     preprocess: tuple[str, ...],
+    derivative_along: Literal["rising", "falling"] | None,
     spectra: Path | None,
     reference: Path | None,
     options: ReadOptions,
@@ -63,6 +71,7 @@ def import_model(
         table,
         intercept=intercept,
         preprocess=preprocess,
+        direction=derivative_along,
         units=units_by_target(units, tuple(table.targets)),
         samples=samples,
     )

@@ -22,7 +22,9 @@ from pat_monitor.errors import InputError
 
 _FEWEST_SAMPLES = 5
 _NO_LIMITS = (
-    "There are no training samples, so there are no residual or leverage limits: readings are unchecked."
+    "There are no training samples, so there are no residual or leverage limits: readings are unchecked. "
+    "The daemon doesn't trust them, and raises the alarm `unchecked`. Import the model with its training "
+    "samples (--spectra), or accept unchecked values with `trust_unchecked = true` in the stream."
 )
 
 

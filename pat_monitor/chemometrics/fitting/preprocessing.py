@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import ValidationError
@@ -13,6 +13,8 @@ from pat_monitor.chemometrics.matching import describe_axis
 from pat_monitor.chemometrics.records import list_problems
 from pat_monitor.chemometrics.steps import Grid, Step
 from pat_monitor.errors import InputError
+
+Direction = Literal["rising", "falling"]  # of the axis
 
 FORMS = {
     "range": "range:LOW:HIGH[:LOW:HIGH]...",
@@ -47,6 +49,7 @@ class Preprocessed:
     grid: Grid
     done: tuple[Step, ...] = ()
     left: tuple[str, ...] = ()  # from the first step that learns from the samples
+    along: Direction | None = None  # for odd derivatives; None follows the order of the points
 
     @np.errstate(all="ignore")
     def advance(self, train: Ints | slice | None) -> "Preprocessed":
@@ -55,6 +58,9 @@ class Preprocessed:
         while left and (train is not None or _split(left[0])[0] not in ("msc", "emsc")):
             try:
                 step = _make_step(left[0], grid, spectra[slice(0) if train is None else train])
+                if self.along and isinstance(step, steps.Savgol) and step.derivative % 2:
+                    is_rising = grid.axis[0] < grid.axis[-1]
+                    step = replace(step, delta=1.0 if is_rising == (self.along == "rising") else -1.0)
                 transform, grid = step.build(grid)
             except ValueError as error:
                 why = "; ".join(list_problems(error)) if isinstance(error, ValidationError) else error
@@ -62,10 +68,12 @@ class Preprocessed:
                 advice = f"Write it as {form}" if form else f"The steps are {', '.join(FORMS)}"
                 raise InputError(f"preprocessing step {left[0]!r}: {why}. {advice}.") from None
             spectra, done, left = transform(spectra), (*done, step), left[1:]
-        return Preprocessed(spectra=spectra, grid=grid, done=done, left=left)
+        return replace(self, spectra=spectra, grid=grid, done=done, left=left)
 
 
-def start_preprocessing(texts: Sequence[str], axis: Floats, spectra: Floats) -> Preprocessed:
+def start_preprocessing(
+    texts: Sequence[str], axis: Floats, spectra: Floats, along: Direction | None = None
+) -> Preprocessed:
     """Run the leading steps that treat each spectrum alone, and so are the same in every fold."""
     merged: list[str] = []
     for text in texts:
@@ -73,12 +81,17 @@ def start_preprocessing(texts: Sequence[str], axis: Floats, spectra: Floats) -> 
             merged[-1] = ":".join([merged[-1], *_split(text)[1]])
         else:
             merged.append(text)
-    start = Preprocessed(spectra=spectra, grid=Grid(axis), left=tuple(merged))
+    start = Preprocessed(spectra=spectra, grid=Grid(axis), left=tuple(merged), along=along)
     if merged and not ((np.diff(axis) > 0).all() or (np.diff(axis) < 0).all()):
         sort = steps.Keep(points=tuple(np.argsort(axis).tolist()))
         transform, grid = sort.build(start.grid)
         start = replace(start, spectra=transform(spectra), grid=grid, done=(sort,))
     return start.advance(None)
+
+
+def names_range(texts: Sequence[str]) -> bool:
+    """Say whether one of the steps is a `range`."""
+    return any(_split(text)[0] == "range" for text in texts)
 
 
 def _split(text: str) -> tuple[str, list[str]]:

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration, Property
 from pat_monitor.chemometrics.fitting.finish import finish_calibration
+from pat_monitor.chemometrics.matching import describe_axis, match_axis
 from pat_monitor.chemometrics.records import checking
 from pat_monitor.chemometrics.samples import Samples
 from pat_monitor.chemometrics.status import UNUSABLE
 from pat_monitor.chemometrics.steps import Affine, Baseline, Grid, Keep, Step
 from pat_monitor.errors import InputError
+from pat_monitor.files.importing.references import gross_miss
 from pat_monitor.files.importing.transformers import as_step, class_of
 from pat_monitor.files.names import find_points
 from pat_monitor.files.numerals import Numerals
@@ -81,6 +83,11 @@ def from_pipeline(
             f"the calibration would not give the pipeline's answers to {chain.tolerance:g}. "
             "Fit the pipeline on 64-bit floats, or calibrate here instead."
         )
+    if samples is not None and (found := gross_miss(calibration, samples)):
+        raise InputError(
+            f"the pipeline {found}. Give the raw training rows, with their columns in the pipeline's order, "
+            "and their references in the order of the rows and of the targets."
+        )
     return calibration
 
 
@@ -108,14 +115,17 @@ def _require_regressor(part: Any) -> None:
 def _inputs(first: Any, axis: ArrayLike | None, tags: Sequence[str]) -> tuple[Grid, list[str]]:
     """Return the axis, or for tags their places, and the tags."""
     columns = [str(name) for name in getattr(first, "feature_names_in_", ())]
+    named = _axis_of(columns)
     if axis is None and not len(tags):
-        points, axis = find_points(columns, Numerals(mark="."))
-        axis, tags = (axis, []) if len(points) == len(columns) else (None, columns)
+        axis, tags = (None, columns) if named is None else (named, [])
     if (axis is None) == (not len(tags)):
         raise InputError(
             "say what the pipeline takes: either the axis of its spectra, or the names of its tags."
         )
-    if len(tags) and list(tags) != columns and set(tags) == set(columns):
+    folded = [name.casefold() for name in columns]
+    if any(
+        tag.casefold() in folded and tag.casefold() != own for tag, own in zip(tags, folded, strict=False)
+    ):
         raise InputError(
             f"the pipeline was fitted on the tags in the order {', '.join(columns)}. Give that order."
         )
@@ -124,7 +134,32 @@ def _inputs(first: Any, axis: ArrayLike | None, tags: Sequence[str]) -> tuple[Gr
         raise InputError(
             f"the pipeline takes {count} inputs, but {len(grid)} are named. Name those of its first step."
         )
+    for own in (named, getattr(first, "x_axis", None)):  # chemotools' steps may hold the axis too
+        if (
+            own is not None
+            and not len(tags)
+            and _reordering(np.asarray(own, np.float64), grid.axis) is not None
+        ):
+            raise InputError(
+                f"the pipeline was fitted on {describe_axis(np.asarray(own))}, but the axis lists them in "
+                "another order. Give the pipeline's order: spectra in any order are aligned to it."
+            )
     return grid, list(tags)
+
+
+def _axis_of(labels: Sequence[str]) -> Floats | None:
+    """Return the axis that column labels spell, if they all do."""
+    points, axis = find_points(labels, Numerals(mark="."))
+    return axis if len(points) == len(labels) else None
+
+
+def _reordering(source: Floats, wanted: Floats) -> Ints | None:
+    """Return where `wanted` lies in `source`, if that has the same points in another order."""
+    try:
+        places = match_axis(source, wanted, wanted)
+    except InputError:
+        return None
+    return places if len(source) == len(wanted) and (np.diff(places) != 1).any() else None
 
 
 def _samples(
@@ -136,6 +171,11 @@ def _samples(
         return None
     if tags and set(tags) <= set(getattr(training, "columns", ())):
         training = training[tags]  # type: ignore[index]
+    elif not tags and hasattr(training, "columns"):
+        labels = list(training.columns)
+        named = None if labels == list(range(len(labels))) else _axis_of(list(map(str, labels)))
+        if named is not None and (places := _reordering(named, grid.axis)) is not None:
+            training = np.asarray(training)[:, places]
     inputs: dict[str, Any] = (
         {"tags": tuple(tags), "tag_values": training} if tags else {"axis": grid.axis, "spectra": training}
     )
