@@ -39,6 +39,13 @@ class Status(IntFlag):
     TIME_REPLACED = 1 << 24
     UNCHECKED = 1 << 25  # the calibration has no limits
     CLOCK_STEPPED = 1 << 26
+    CLOCK_DIFFERS = 1 << 27
+    CLOCK_INEXACT = 1 << 28
+    DELAYED = 1 << 29
+    STATE_IN_DOUBT = 1 << 30  # of the gate or the batch
+    STUCK_TAG = 1 << 31
+    CORRECTION_UNCONFIRMED = 1 << 32
+    OTHER_OUTLIER = 1 << 33  # to another live calibration of the stream
 
 
 # Plain integers, because IntFlag arithmetic is too slow for work done on each reading.

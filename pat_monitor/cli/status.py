@@ -27,7 +27,11 @@ def status(client: Client, stream: str | None, as_json: bool) -> None:
             (
                 *(one["name"], one["health"], to_second(one["last_reading"])),
                 *(known["name"], known["value"], known["unit"], interval(known)),
-                None if known["value"] is None else "yes" if known["trusted"] else "NO",
+                None
+                if known["value"] is None
+                else "yes"
+                if known["trusted"]
+                else f"NO: {', '.join(known['reasons'])}",
             )
             for one in ([answer] if stream else answer["streams"])
             for known in one["properties"] or [_NO_PROPERTY]

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from pat_monitor.config.fields import FilePath, NodeId, Seconds, Section
+from pat_monitor.config.fields import FilePath, NodeId, Seconds, SecondsOrZero, Section
 from pat_monitor.config.folders import Folder
 
 
@@ -21,6 +21,7 @@ class _AtNode(Section):
 
 class Tag(_AtNode):
     max_age_s: Seconds | None = None
+    set_point: bool = False  # it may stand still for any time
 
 
 class Gate(_AtNode):
@@ -50,6 +51,7 @@ class Inputs(Section):
     tags: dict[str, Tag] = Field(default_factory=dict)  # by the calibration's name for each
     counter: NodeId | None = None
     period_s: Seconds | None = None  # expected time between readings
+    delay_s: SecondsOrZero = 0.0  # how long after its timestamp a reading normally arrives
     gate: Gate | None = None
     batch: Batch | None = None
 

@@ -83,6 +83,9 @@ class Stream(Inputs):
     alarms: Alarms = Alarms()
     write: Write = Write()
     resample: bool = False  # interpolate spectra whose grid is not the calibration's
+    trust_unchecked: bool = False  # trust calibrations that have no limits to check a reading against
+    former_name: str | None = None  # whose corrections, alarms and stored data it takes over
+    starts_afresh: bool = False  # it is not a stream that was removed, though it looks like one
 
     @property
     def has_spectrum(self) -> bool:

@@ -31,7 +31,7 @@ class Admission:
 
     def admit(self, reading: Reading) -> tuple[bytes, int]:
         """A reading's bytes, as `layout` then describes them, and its status before scoring."""
-        _, _, spectrum, axis, tags, status, _, names = reading
+        _, _, spectrum, axis, tags, status, _, names, _ = reading
         form = (names,) if spectrum is None else (names, spectrum.dtype, spectrum.size)
         if axis is not self._axis or form != self._form:
             self._axis, self._form = axis, form

@@ -21,6 +21,7 @@ class Kind:
     health: Health
     advice: str
     consequence_of: tuple[str, ...] = ()  # alarms, or "suspended", that suppress this one
+    consequence_of_any: tuple[str, ...] = ()  # and alarms that do so whatever their subject
 
 
 _FAILURE, _OFF_SPEC, _MAINTAIN = Health.FAILURE, Health.OUT_OF_SPECIFICATION, Health.MAINTENANCE_REQUIRED
@@ -33,13 +34,21 @@ KINDS = {
     "link_lost": Kind("alarm", _FAILURE, "Check the server and the network. The monitor keeps trying."),
     "storage": Kind("alarm", _MAINTAIN, "Free disk space. Until then nothing is stored or learned."),
     "store_damaged": Kind("warning", _MAINTAIN, "Check the disk. Acknowledging clears this alarm."),
+    "store_restored": Kind(
+        "warning", _MAINTAIN, "Repeat withdrawals and resets made since. Acknowledging clears this alarm."),
     "configuration": Kind("alarm", _MAINTAIN, "Mend the file and reload. The last good one is running."),
     # About a stream's input.
     "input_fault": Kind("alarm", _FAILURE, "Check the node or folder that is named.", _BLIND[:2]),
     "frozen": Kind("alarm", _FAILURE, "Check the analyzer's software, or restart it.", _BLIND[:3]),
     "bad_data": Kind("alarm", _FAILURE, "Check the analyzer, its light path and the tags.", _BLIND[:4]),
     "no_data": Kind("alarm", _FAILURE, "Check that the analyzer is measuring.", _BLIND[:5]),
+    "stuck_tag": Kind(
+        "alarm", _OFF_SPEC, "Check the instrument. If the tag may rest, state set_point = true.", _BLIND),
+    "delayed": Kind(
+        "alarm", _OFF_SPEC, "Set the analyzer's clock or, if the delay is real, state delay_s.", _BLIND),
     # About the fit of readings to a calibration.
+    "unchecked": Kind(
+        "warning", _OFF_SPEC, "Import the model with its spectra, or accept it with trust_unchecked = true."),
     "residual": Kind(
         "alarm", _OFF_SPEC, "Look at the bands to blame: fouling, a contaminant or an instrument change.",
         _BLIND),
@@ -68,7 +77,16 @@ KINDS = {
     "lab_disagrees": Kind("alarm", _OFF_SPEC, "Release on lab values until the cause is found."),
     "lab_overdue": Kind("warning", _MAINTAIN, "Take a lab sample.", (*_BLIND, "lab_source")),
     "lab_source": Kind("warning", _MAINTAIN, "Check the lab node or export that is named.", ("link_lost",)),
-    "clock_differs": Kind("warning", _MAINTAIN, "Set the clocks, or lab samples may be paired wrongly."),
+    "lab_unused": Kind(
+        "warning", _MAINTAIN, "Mend the cause. Until then nothing is learned.", ("clock_differs",)),
+    "clock_differs": Kind(
+        "warning", _MAINTAIN, "Set the clocks. Until then no lab value is paired.", ("delayed",)),
+    "correction_unconfirmed": Kind(
+        "warning", _OFF_SPEC, "Check the last lab value, and take another sample.", ("correction_held",),
+        ("residual", "leverage")),
+    "correction_stepped": Kind(
+        "alarm", _OFF_SPEC, "Check whose lab values they are. Withdraw them, or approve the step.",
+        ("correction_held",)),
     "recalibration_advised": Kind("warning", _MAINTAIN, "Run `pat-monitor refit`, or recalibrate."),
     "correction_held": Kind(
         "alarm", _OFF_SPEC, "Check the last lab values. Then withdraw one, approve the step, or reset."),
@@ -77,4 +95,5 @@ KINDS = {
 }
 # fmt: on
 
-SITE_KINDS = ("link_lost", "storage", "store_damaged", "configuration")
+SITE_KINDS = ("link_lost", "storage", "store_damaged", "store_restored", "configuration")
+CLEARED_BY_ACKNOWLEDGING = ("store_damaged", "store_restored")

@@ -1,10 +1,11 @@
 """Alarm states, modelled on ISA-18.2: acknowledgement, shelving and suppression of consequences."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from pat_monitor.core.alarm_kinds import KINDS, Health
+from pat_monitor.core.alarm_kinds import CLEARED_BY_ACKNOWLEDGING, KINDS, Health
 from pat_monitor.errors import InputError
 
 LONGEST_SHELF_S = 30 * 86_400
@@ -94,7 +95,7 @@ class AlarmBoard:
         alarm = self._find(stream, kind, subject)
         if not alarm.acknowledged:
             self._change(replace(alarm, acknowledged=True), "acknowledged", now_us, who, why)
-        if kind == "store_damaged":
+        if kind in CLEARED_BY_ACKNOWLEDGING:
             self.set(stream, kind, subject, None, now_us)
 
     def shelve(
@@ -124,6 +125,26 @@ class AlarmBoard:
         self._change(gone, "removed", now_us)
         self._suppress(alarm.stream, now_us)
 
+    def rename(self, old: str, new: str, now_us: int) -> None:
+        """Give a stream's alarms, as they stand, to its new name."""
+        for alarm in self._by_stream.pop(old, {}).values():
+            gone = replace(alarm, active=False, acknowledged=True, shelved_until_us=None)
+            moved = replace(alarm, stream=new)
+            self._by_stream.setdefault(new, {})[alarm.kind, alarm.subject] = moved
+            self.changes += [AlarmChange(alarm=one, what="moved", time_us=now_us) for one in (gone, moved)]
+
+    @contextmanager
+    def undone_on_error(self, stream: str) -> Iterator[None]:
+        """If the block raises, this stream's alarms are as they were before it."""
+        alarms, changes = dict(self._by_stream.get(stream, {})), len(self.changes)
+        annunciations = self.annunciations.copy()
+        try:
+            yield
+        except BaseException:
+            self._by_stream[stream], self.annunciations = alarms, annunciations
+            del self.changes[changes:]
+            raise
+
     def _find(self, stream: str, kind: str, subject: str) -> Alarm:
         alarm = self._by_stream.get(stream, {}).get((kind, subject))
         if alarm is None:
@@ -132,12 +153,14 @@ class AlarmBoard:
         return alarm
 
     def _has_cause(self, alarm: Alarm) -> bool:
-        outside = self._causes.get(alarm.stream, frozenset())
+        outside, kind = self._causes.get(alarm.stream, frozenset()), KINDS[alarm.kind]
+        if any(other.active and other.kind in kind.consequence_of_any for other in self.of(alarm.stream)):
+            return True
         return any(
             cause in outside
             or self.is_active(alarm.stream, cause, alarm.subject)
             or self.is_active(alarm.stream, cause)
-            for cause in KINDS[alarm.kind].consequence_of
+            for cause in kind.consequence_of
         )
 
     def _suppress(self, stream: str, now_us: int) -> None:

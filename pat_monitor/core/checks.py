@@ -59,6 +59,12 @@ class FitChecks:
             on if kind in self._slow_on else 0.0 for kind, (on, _, _) in _SLOW.items()
         )
 
+    def clearly_past(self, status: int, numbers: list[float]) -> bool:
+        """Whether a reading is an outlier by more than healthy ones now and then are."""
+        return any(
+            status & bit and numbers[place] > limit for _, bit, far, _ in self._quick for place, limit in far
+        )
+
     def observe(self, status: int, numbers: list[float], time_us: int, now_us: int) -> None:
         """Take a usable reading."""
         weight, self._last_us = (time_us - self._last_us) * self._per_us, time_us

@@ -27,6 +27,8 @@ def correct(
             setting = track.revision, lane.limits[column].cap or inf, known.low, known.high
             for place in places:
                 settings[place] = setting
+            if track.unconfirmed or track.step:
+                status[places] |= int(Status.CORRECTION_UNCONFIRMED) * (status[places] & UNUSABLE == 0)
             if track.in_force is not None:
                 together = places[-1] - places[0] < len(places)
                 rows = slice(places[0], places[-1] + 1) if together else np.array(places)

@@ -9,12 +9,15 @@ from functools import cached_property
 from hashlib import sha256
 from typing import NamedTuple
 
+from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift import Correction, Features, Learner
 from pat_monitor.chemometrics.drift.validation import Validation
 from pat_monitor.config.streams import Mode, PropertySettings
+from pat_monitor.core.confirmation import Confirmation
 from pat_monitor.core.lab_versions import Version, standing
 
 BEGINNING_US = -(2**62)
+OVERRULED = "overruled"  # as `Track.decided`: whatever the fold proposes once it has caught up
 
 
 class Key(NamedTuple):
@@ -64,6 +67,7 @@ class Fold:
     taught_us: int = BEGINNING_US  # and of the last that was learned from
     seen: int = 0
     pairs: int = 0  # learned from
+    confirmation: Confirmation = field(default_factory=Confirmation)  # of the learner's correction
 
     @cached_property
     def digest(self) -> str:
@@ -73,14 +77,26 @@ class Fold:
         return replace(self, through_us=sampled_us, seen=self.seen + 1)
 
     def learn(
-        self, features: Features, value: float, sampled_us: int, caps: PropertySettings, control: Control
-    ) -> "Fold":
+        self, features: Features, value: float, sampled_us: int, caps: PropertySettings, control: Control,
+        calibration: Calibration, column: int,
+    ) -> "Fold":  # fmt: skip
         learner = self.learner.learn(features, value)
-        after = replace(
-            self.pass_over(sampled_us), learner=learner, taught_us=sampled_us, pairs=self.pairs + 1
-        )
         correction = learner.correction
-        shift = float(correction.apply(features)[0][0])
+        before, shift = (float(one.apply(features)[0][0]) for one in (self.learner.correction, correction))
+        confirmation = self.confirmation.after(
+            value - float(features.frozen[0]) - before,
+            shift - before,
+            error=calibration.properties[column].error,
+            q=None if features.q is None else float(features.q[0]),
+            q_limit=limit.warning if (limit := calibration.limits.get("q")) else None,
+        )
+        after = replace(
+            self.pass_over(sampled_us),
+            learner=learner,
+            taught_us=sampled_us,
+            pairs=self.pairs + 1,
+            confirmation=confirmation.approved() if sampled_us in control.released_us else confirmation,
+        )
         if caps.cap is not None and not abs(shift) <= caps.cap:
             held = f"a correction of {shift:+.4g} is past the cap of {caps.cap:g}"
             return replace(after, held=held, releasable=False)
@@ -112,6 +128,17 @@ class Track:
     behind: bool = False  # the fold is being done again in steps, and proposes nothing meanwhile
     lab_value: float | None = None  # the last valid one
     validation: Mapping[str, Validation] = field(default_factory=dict)  # "frozen", "corrected", "proposed"
+    contradicted: bool = False  # the last two valid lab values lay far to one side of what was published
+
+    @property
+    def unconfirmed(self) -> bool:
+        """Whether the correction in force has moved by itself, further than the lab values bear out."""
+        return self.mode == "automatic" and not self.behind and self.fold.confirmation.unconfirmed
+
+    @property
+    def step(self) -> float:
+        """A step that it has followed by itself, and for which only a person can vouch; else 0."""
+        return self.fold.confirmation.step if self.mode == "automatic" and not self.behind else 0.0
 
     @property
     def open_proposal(self) -> str | None:
@@ -122,7 +149,7 @@ class Track:
     @property
     def awaiting_approval(self) -> str | None:
         """What an approver must quote, if there is anything to approve."""
-        if self.mode in ("automatic", "approve") and self.fold.releasable and not self.behind:
+        if self.mode in ("automatic", "approve") and (self.fold.releasable or self.step) and not self.behind:
             return digest(self.fold.learner.correction)
         return self.open_proposal if self.mode == "approve" else None
 
@@ -138,4 +165,6 @@ class Track:
     def follow_mode(self) -> "Track":
         if self.mode in ("shadow", "off"):
             return self.enforce(None, "")
+        if self.decided == OVERRULED and not self.behind:
+            return replace(self, decided=self.fold.digest)
         return self.adopt() if self.mode == "automatic" and self.open_proposal else self

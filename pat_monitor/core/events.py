@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     tag_names: tuple[str, ...] | None = (
         None  # of `tags`; a live source gives them, as a reload may overtake it
     )
+    tag_ages_s: tuple[float, ...] = ()  # since each of `tags` was stamped, where the source can tell
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,9 +9,12 @@ from pat_monitor.core.alarms import AlarmBoard
 from pat_monitor.core.correction import Track
 from pat_monitor.core.results import Now
 
-LAB_KINDS = ("lab_disagrees", "recalibration_advised", "correction_held", "approval_needed")
+LAB_KINDS = (
+    "lab_disagrees", "recalibration_advised", "correction_held", "correction_unconfirmed",
+    "correction_stepped", "approval_needed",
+)  # fmt: skip
+UNUSED_IN_A_ROW = 3  # lab values, before `lab_unused`
 HABIT_SAMPLES = 60  # from which a lab's habits are learned
-_COMPARE_S, _CLOCKS_DIFFER_S = 60.0, 300.0
 _UNKNOWN_PATIENCE_US = 7 * 86_400_000_000
 
 
@@ -21,13 +24,34 @@ def lab_alarms(track: Track) -> dict[str, str | None]:
     messages: dict[str, str | None] = dict.fromkeys(LAB_KINDS)
     if corrected.disagrees:
         messages["lab_disagrees"] = "Predictions keep missing the lab by more than their interval allows"
+    elif track.contradicted and (
+        track.mode in ("shadow", "off") or (track.mode == "approve" and track.open_proposal)
+    ):
+        messages["lab_disagrees"] = "The last two lab values lie far to one side of the prediction"
+    if track.unconfirmed:
+        messages["correction_unconfirmed"] = (
+            "A lab value lies far from the prediction, and no other bears it out"
+        )
+    if track.step:
+        messages["correction_stepped"] = (
+            f"The correction has followed a step of {track.step:+.4g} that left no trace in the readings"
+        )
     if recalibration_advised(frozen, corrected):
         messages["recalibration_advised"] = "The calibration has drifted too far from the lab"
     if track.mode in ("automatic", "approve") and track.fold.held:
         messages["correction_held"] = f"The correction is held: {track.fold.held}"
-    elif track.awaiting_approval:
+    elif track.awaiting_approval and not track.step:
         messages["approval_needed"] = f"A correction of {track.fold.shift:+.4g} is proposed"
     return messages
+
+
+def contradicted(values: Sequence[float], published: Sequence[float], half_widths: Sequence[float]) -> bool:
+    """Whether the last two lab values both lie twice the interval to one side of what was published."""
+    misses = [
+        (value - one) / width if width > 0 else 0.0
+        for value, one, width in zip(values[-2:], published[-2:], half_widths[-2:], strict=True)
+    ]
+    return len(misses) == 2 and (min(misses) > 2 or max(misses) < -2)
 
 
 def patience_us(sampled_us: Sequence[int], reported_us: Sequence[int], overdue_s: float | None) -> int:
@@ -49,13 +73,15 @@ def patience_us(sampled_us: Sequence[int], reported_us: Sequence[int], overdue_s
 
 
 class LabWatch:
-    """Whether lab values keep coming, and whether their times can be compared with the readings'."""
+    """Whether lab values keep coming, and can be used."""
 
     def __init__(self, board: AlarmBoard, stream: str) -> None:
         self._board, self._stream = board, stream
         self.patience: dict[str, tuple[int | None, int]] = {}  # by property: the last sample, and the wait
         self.published: Container[str] = ()
-        self._compared: tuple[float, float] | None = None  # when, and the analyzer's lead in seconds
+        self.unused: dict[
+            str, str | None
+        ] = {}  # by property: why the last values were held back, if they were
 
     def tick(self, clock_us: int, first_us: int, now: Now) -> None:
         """By the analyzer's clock, `clock_us` is now, and `first_us` the first reading since the start."""
@@ -63,13 +89,3 @@ class LabWatch:
             late = clock_us - (sampled_us or first_us) > wait_us and name in self.published
             overdue = f"No usable lab value for over {wait_us / 3.6e9:.3g} h" if late else None
             self._board.set(self._stream, "lab_overdue", name, overdue, now.wall_us)
-        if self._compared and now.steady_s - self._compared[0] < _COMPARE_S:
-            return
-        before, lead_s = self._compared, (clock_us - now.wall_us) / 1e6
-        self._compared = now.steady_s, lead_s
-        if abs(lead_s) <= _CLOCKS_DIFFER_S:
-            self._board.set(self._stream, "clock_differs", "", None, now.wall_us)
-        elif before and abs(lead_s - before[1]) < _COMPARE_S / 4:  # or it is a simulation, at its own speed
-            side = "ahead of" if lead_s > 0 else "behind"
-            message = f"Readings are stamped {abs(lead_s) / 60:.0f} min {side} our clock"
-            self._board.set(self._stream, "clock_differs", "", message, now.wall_us)

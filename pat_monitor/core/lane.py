@@ -15,7 +15,9 @@ from pat_monitor.core.results import Layout, offset
 from pat_monitor.core.scoring import Binding
 from pat_monitor.core.specification import Specification
 
-UNTRUSTED = OUTLIER | int(Status.OUT_OF_RANGE)
+PASSING = OUTLIER | int(
+    Status.OUT_OF_RANGE | Status.OTHER_OUTLIER
+)  # healthy readings have these now and then
 
 
 class Result(NamedTuple):
@@ -39,7 +41,7 @@ class Result(NamedTuple):
 class Lane:
     __slots__ = (
         "binding", "calibration", "checks", "corrected", "id", "lab", "latest", "layout", "limits", "name",
-        "shadow", "specifications", "stream", "tracks", "trusted",
+        "shadow", "specifications", "stream", "tracks", "unflagged",
     )  # fmt: skip
 
     def __init__(
@@ -57,11 +59,11 @@ class Lane:
         self.tracks: tuple[Track, ...] = ()  # by property; none on a stream without a lab
         self.corrected = False
         self.latest: Result | None = None
-        self.trusted: Result | None = None  # the latest that was not `UNTRUSTED`
+        self.unflagged: Result | None = None  # the latest without a `PASSING` flag
 
     def succeed(self, old: "Lane", *, with_checks: bool) -> None:
         """Carry on from the same calibration's lane before a change of settings."""
-        self.latest, self.trusted = old.latest, old.trusted
+        self.latest, self.unflagged = old.latest, old.unflagged
         if with_checks and (old.name, old.shadow) == (self.name, self.shadow):
             self.checks = old.checks
 
@@ -75,8 +77,8 @@ class Lane:
         time_us, status, numbers, _, _, _ = result
         if status & UNUSABLE:
             return
-        if not status & UNTRUSTED:
-            self.trusted = result
+        if not status & PASSING:
+            self.unflagged = result
         if self.checks:
             self.checks.observe(status, numbers, time_us, now_us)
             for specification, place, error in self.specifications:

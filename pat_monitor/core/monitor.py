@@ -7,7 +7,7 @@ from itertools import accumulate, repeat
 import numpy as np
 
 from pat_monitor.chemometrics.scores import Scores
-from pat_monitor.chemometrics.status import UNUSABLE, Status
+from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status
 from pat_monitor.core.alarms import AlarmBoard
 from pat_monitor.core.correcting import correct
 from pat_monitor.core.events import Reading
@@ -18,12 +18,15 @@ from pat_monitor.core.stream import BACKFILLED, StreamState
 from pat_monitor.core.troubles import Troubles
 
 _NO_CALIBRATION = int(Status.NO_CALIBRATION)
+_STUCK_TAG, _OTHER_OUTLIER = int(Status.STUCK_TAG), int(Status.OTHER_OUTLIER)
 _make = tuple.__new__  # a named tuple, without the Python call of its own constructor
 
 
 # One reading under one calibration: the reading's index, the lane, the status before scoring, the place in
 # the bank, and the slot among all jobs. A plain tuple is made several times faster than a named one.
 _Job = tuple[int, Lane | None, int, int, int]
+# Its result: the statuses of its block, its numbers, the block's scores, and its row in the block.
+_Row = tuple[list[int], list[float], Scores | None, int]
 
 
 class Monitor:
@@ -51,6 +54,13 @@ class Monitor:
             stream = self.streams[reading[0]]
             packed, status = stream.admission.admit(reading)
             layout = stream.admission.layout
+            if now:
+                status |= stream.clock.judge(reading.time_us, status, now)
+            if reading.tags and not status & UNUSABLE and reading.time_us > (stream.last_us or 0):
+                stuck = stream.stuck_tags.observe(
+                    layout.tags, reading.tags, reading.tag_ages_s, reading.time_us
+                )
+                status |= _STUCK_TAG * stuck
             lanes = stream.active if reading[6] == stream.batch else stream.lanes_for(reading[6])
             if not lanes or lanes[0].shadow:
                 unmatched = status if status & UNUSABLE else status | _NO_CALIBRATION
@@ -73,7 +83,7 @@ class Monitor:
             layouts.append(layout)
             data.append(packed)
 
-        results: list[tuple[int, list[float], Scores | None, int]] = [(0, [], None, 0)] * slot
+        results: list[_Row] = [([], [], None, 0)] * slot
         scored, joined = [], b"".join(data)
         for group, jobs in groups.items():
             alone = len(groups) == 1 and len(jobs) == len(readings)
@@ -81,7 +91,7 @@ class Monitor:
                 group, jobs, readings, joined if alone else b"".join([data[job[0]] for job in jobs])
             )
             scored.append(block)
-            rows = zip(block.status, block.numbers.tolist(), repeat(scores), range(len(jobs)))
+            rows = zip(repeat(block.status), block.numbers.tolist(), repeat(scores), range(len(jobs)))
             for job, result in zip(jobs, rows, strict=True):
                 if job[4] >= 0:
                     results[job[4]] = result
@@ -94,9 +104,11 @@ class Monitor:
                 stream.tick(arrival)
             if live and reading[6] != stream.batch:
                 stream.enter_batch(reading[6], arrival.wall_us)
+            if len(lanes) > 1:
+                _share_outliers(lanes, results[slot : slot + len(lanes)])
             for lane in lanes:
-                own, numbers, scores, row = results[slot]
-                slot += 1
+                statuses, numbers, scores, row = results[slot]
+                own, slot = statuses[row], slot + 1
                 if not lane.shadow:
                     status |= own
                 if live:
@@ -109,7 +121,18 @@ class Monitor:
                 stream.last_us = time_us
             if live:
                 stream.observe(status, time_us, arrival)
+            else:
+                stream.backfilled_s = arrival.steady_s
         return Taken(readings, layouts, joined, [*accumulate(map(len, data[:-1]), initial=0)], scored)
+
+
+def _share_outliers(lanes: Sequence[Lane], rows: Sequence[_Row]) -> None:
+    """A reading that is a clear outlier to one live calibration is flagged under the others too."""
+    live = [(lane.checks, row) for lane, row in zip(lanes, rows, strict=True) if lane.checks]
+    if any(checks.clearly_past(statuses[row], numbers) for checks, (statuses, numbers, _, row) in live):
+        for _, (statuses, _, _, row) in live:
+            if not statuses[row] & (OUTLIER | UNUSABLE):
+                statuses[row] |= _OTHER_OUTLIER
 
 
 def _score(

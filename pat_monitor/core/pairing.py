@@ -14,6 +14,14 @@ NEIGHBOURS = 10  # readings on each side that a reading is compared with
 _STANDS_OUT = 3.0  # times the neighbours' median Q or T2
 _LOOK_BACK_US = 300_000_000  # over which the process counts as moving
 _LEAST_TOLERANCE_US = 30_000_000  # sampling times are seldom noted any closer
+_CLOCK_OFF = int(Status.CLOCK_DIFFERS | Status.CLOCK_INEXACT)
+_DOUBTS = {
+    Status.CLOCK_STEPPED: CLOCK_STEP,
+    Status.CLOCK_DIFFERS: "the analyzer's clock differs from ours, so its reading is not known",
+    Status.DELAYED: "its reading came long after its timestamp, which may be wrong",
+    Status.STATE_IN_DOUBT: "it was drawn at a batch change or a suspension",
+    Status.STUCK_TAG: "a tag of its reading was stuck",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,8 +63,11 @@ def pair(
         held = f"its reading is unusable: {status_text(int(status[nearest]) & UNUSABLE)}"
         return Pair(reading_us=reading_us, held=held)
 
-    if status[nearest] & Status.CLOCK_STEPPED:
-        return Pair(reading_us=reading_us, held=CLOCK_STEP)
+    # A clock is known to be off only after some readings, so those that follow speak for this one.
+    clock = int(np.bitwise_or.reduce(status[nearest:])) & _CLOCK_OFF
+    for flag, held in _DOUBTS.items():
+        if (status[nearest] | clock) & flag:
+            return Pair(reading_us=reading_us, held=held)
 
     run = _run(results, nearest)
     if gated and spacing_us:
@@ -76,6 +87,10 @@ def pair(
         _moving(times[usable], results.numbers[usable, offset(column) + FROZEN], error, spacing_us)
         for column, error in enumerate(errors)
     )
+    if clock and (any(moving) or len(run) < len(times)):
+        return Pair(
+            reading_us=reading_us, held="the analyzer's clock is minutes off, and the process was changing"
+        )
     # What follows an outlier decides whether it was passing or lasting, unless it is like those before it.
     doubtful = _stands_out(results, usable[usable <= nearest], nearest)
     return Pair(reading_us=reading_us, rows=rows, moving=moving, doubtful=doubtful)
@@ -90,7 +105,7 @@ def _run(results: Results, row: int) -> Ints:
 
 def _stands_out(results: Results, usable: Ints, row: int) -> bool:
     """An outlier stands out if it is unlike both sides. After a lasting shift it is like one of them."""
-    if not results.status[row] & OUTLIER:
+    if not results.status[row] & (OUTLIER | Status.OTHER_OUTLIER):
         return False
     at = int(np.searchsorted(usable, row))
     sides = [
@@ -98,6 +113,9 @@ def _stands_out(results: Results, usable: Ints, row: int) -> bool:
     ]
     if not sides:
         return False
+    if results.status[row] & Status.OTHER_OUTLIER:
+        flagged = results.status & (OUTLIER | Status.OTHER_OUTLIER) != 0
+        return not any(flagged[side].mean() > 0.5 for side in sides)
     usual = np.max([np.median(results.numbers[side, :2], axis=0) for side in sides], axis=0)
     past = results.status[row] & np.array([Status.HIGH_RESIDUAL, Status.HIGH_LEVERAGE]) != 0
     return bool(np.any(past & (results.numbers[row, :2] > _STANDS_OUT * usual)))

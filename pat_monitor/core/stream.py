@@ -1,7 +1,8 @@
 """The present state of one stream, and the alarms about its input."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import inf
 
 from pat_monitor.chemometrics.status import UNUSABLE, Status, status_text
 from pat_monitor.config.streams import Stream
@@ -9,6 +10,7 @@ from pat_monitor.core.admission import FROZEN, Admission
 from pat_monitor.core.alarm_kinds import Health
 from pat_monitor.core.alarms import AlarmBoard
 from pat_monitor.core.checks import FIT_KINDS, FitChecks
+from pat_monitor.core.clock_watch import ClockWatch
 from pat_monitor.core.debounce import Debounce
 from pat_monitor.core.lab_alarms import LAB_KINDS, LabWatch, lab_alarms
 from pat_monitor.core.lane import Lane, Result
@@ -17,9 +19,17 @@ from pat_monitor.core.pace import Pace
 from pat_monitor.core.results import VALUE, Now, offset
 from pat_monitor.core.setup import tag_names
 from pat_monitor.core.specification import Specification, specification_limits
+from pat_monitor.core.stuck_tags import Habit, StuckTags
 
 BACKFILLED, SUSPENDED = int(Status.BACKFILLED), int(Status.SUSPENDED)
 _BAD = UNUSABLE & ~(FROZEN | SUSPENDED)
+# Alarms that stand for as long as readings have a status.
+_FLAGGED = {
+    "stuck_tag": int(Status.STUCK_TAG),
+    "delayed": int(Status.DELAYED),
+    "clock_differs": int(Status.CLOCK_DIFFERS),
+}
+_ANY_FLAGGED = sum(_FLAGGED.values())
 
 
 class StreamState:
@@ -45,16 +55,27 @@ class StreamState:
         self._excused: frozenset[str] | None = None
         self._silent = board.is_active(name, "no_data")
         self.admission, self.lab_watch = Admission(), LabWatch(board, name)
+        self.clock, self.stuck_tags = ClockWatch(), StuckTags()
+        self.backfilled_s = -inf  # when a reading last came too late to be the present
 
     def configure(
-        self, settings: Stream, lineup: Lineup, pending: Lineup | None, lanes: Sequence[Lane], now_us: int
-    ) -> None:
+        self, settings: Stream, lineup: Lineup, pending: Lineup | None, lanes: Sequence[Lane],
+        habits: Mapping[str, Habit], now_us: int,
+    ) -> None:  # fmt: skip
         """Take new settings and lanes, and keep the state of all that they leave alone."""
         same_delays = bool(self.lanes) and settings.alarms == self.settings.alarms
         same_limits = same_delays and settings.properties == self.settings.properties
         self.settings, self.lineup, self.pending = settings, lineup, pending
         self.pace.configure(settings.alarms.no_data_s, settings.period_s)
         self.admission.configure(settings, tag_names(settings, (lane.calibration for lane in lanes)))
+        self.clock.delay_s = settings.delay_s
+        self.stuck_tags.configure(
+            {
+                name: habit
+                for name, habit in habits.items()
+                if not (name in settings.tags and settings.tags[name].set_point)
+            }
+        )
         if not same_delays:
             self._bad = Debounce(settings.alarms, on=self.board.is_active(self.name, "bad_data"))
             self._frozen = Debounce(settings.alarms, on=self.board.is_active(self.name, "frozen"))
@@ -86,6 +107,8 @@ class StreamState:
         for alarm in self.board.of(self.name):
             if (alarm.kind, alarm.subject) not in possible:
                 self.board.remove(alarm, now_us)
+        self._flagged = sum(bit for kind, bit in _FLAGGED.items() if self.board.is_active(self.name, kind))
+        self._announce_unchecked(now_us)
         self.judge_corrections(now_us)
 
     def lanes_for(self, batch: str | None) -> tuple[Lane, ...]:
@@ -93,30 +116,43 @@ class StreamState:
 
     def _possible_alarms(self) -> set[tuple[str, str]]:
         """Each kind of alarm that these settings allow, with its subject."""
-        possible = {(kind, "") for kind in ("input_fault", "frozen", "bad_data", "no_data")}
+        possible = {(kind, "") for kind in ("input_fault", "frozen", "bad_data", "no_data", "delayed")}
+        if self.stuck_tags.watching:
+            possible.add(("stuck_tag", ""))
         live = [lane for lane in self.lanes.values() if not lane.shadow]
         possible |= {(kind, lane.name) for kind in FIT_KINDS for lane in live}
+        if not self.settings.trust_unchecked:
+            possible |= {("unchecked", lane.name) for lane in live if not lane.calibration.limits}
         possible |= {(kind, name) for name, spec in self.specifications.items() for kind in spec.excursions}
         if self.settings.lab:
             names = {p.name for lane in live for p in lane.calibration.properties}
-            possible |= {(kind, name) for kind in (*LAB_KINDS, "lab_overdue") for name in names}
+            possible |= {(kind, name) for kind in (*LAB_KINDS, "lab_overdue", "lab_unused") for name in names}
             possible |= {("lab_source", ""), ("approval_needed", ""), ("clock_differs", "")}
         if self.settings.write_nodes:
             possible.add(("write_failed", ""))
         return possible
 
+    def _announce_unchecked(self, now_us: int) -> None:
+        for lane in self.lanes.values() if not self.settings.trust_unchecked else ():
+            unchecked = lane in self.active and not (lane.shadow or lane.calibration.limits)
+            message = (
+                "The calibration has no limits, so any reading would give a number" if unchecked else None
+            )
+            self.board.set(self.name, "unchecked", lane.name, message, now_us)
+
     def enter_batch(self, batch: str | None, now_us: int) -> None:
         self.batch, before, self.active = batch, self.active, self.lanes_for(batch)
         for lane in before:
             if lane not in self.active:
-                lane.latest = lane.trusted = None
+                lane.latest = lane.unflagged = None
                 if lane.checks:
                     lane.checks.clear(now_us)
         if before != self.active:
+            self._announce_unchecked(now_us)
             self.judge_corrections(now_us)
         # A tag that can't be read is a fault, and must not clear an alarm about the product.
         for name in set(self.properties) - self.published().keys() if batch is not None else ():
-            for kind in LAB_KINDS:
+            for kind in (*LAB_KINDS, "lab_unused"):
                 self.board.set(self.name, kind, name, None, now_us)
             if name in self.specifications:
                 self.specifications[name].clear(now_us)
@@ -139,6 +175,8 @@ class StreamState:
                 lab_alarms(lane.tracks[column]).items() if not lane.tracks[column].behind else ()
             ):
                 self.board.set(self.name, kind, name, message, now_us)
+            if name in self.lab_watch.unused:
+                self.board.set(self.name, "lab_unused", name, self.lab_watch.unused[name], now_us)
         waiting = "Changed calibrations run in shadow until they are approved" if self.pending else None
         self.board.set(self.name, "approval_needed", "", waiting, now_us)
 
@@ -153,7 +191,7 @@ class StreamState:
             self._resumed_s = now.steady_s
         if closed:
             for lane in self.active:
-                lane.latest = lane.trusted = None
+                lane.latest = lane.unflagged = None
         self.gate_closed = closed
         self._excuse(now)
 
@@ -177,6 +215,8 @@ class StreamState:
         self.status = status
         if self.first_us is None:
             self.first_us = time_us
+        if status & _ANY_FLAGGED != self._flagged and not status & UNUSABLE:
+            self._announce_flagged(status & _ANY_FLAGGED, now.wall_us)
         if status & SUSPENDED or (not status & UNUSABLE and self._bad.idle and self._frozen.idle):
             return
         if status & FROZEN and not self._frozen.on:
@@ -187,6 +227,16 @@ class StreamState:
         if self._bad.observe(bool(status & _BAD), time_us):
             self._announce_bad(now.wall_us)
 
+    def _announce_flagged(self, flagged: int, now_us: int) -> None:
+        messages = {
+            "stuck_tag": f"These tags no longer move: {', '.join(self.stuck_tags.names) or 'as on record'}",
+            "delayed": "Readings come long after their timestamps, so they may not be the present",
+            "clock_differs": self.clock.describe() if self.settings.lab else None,
+        }
+        self._flagged = flagged
+        for kind, bit in _FLAGGED.items():
+            self.board.set(self.name, kind, "", messages[kind] if flagged & bit else None, now_us)
+
     def tick(self, now: Now) -> None:
         self._excuse(now)
         if self.suspended:
@@ -194,12 +244,14 @@ class StreamState:
         elif self.pace.overdue(max(self.pace.heard_s, self._resumed_s), now.steady_s):
             self._silent = True
             for lane in self.active:
-                lane.trusted = None
+                lane.unflagged = None
             # Servers send a Bad value once, and then nothing.
             if self.status and self.status & _BAD and not self._bad.on:
                 self._bad.force(True)
                 self._announce_bad(now.wall_us)
             message = f"No reading for over {self.pace.allowed_s:.3g} s"
+            if self.backfilled_s > self.pace.heard_s:
+                message += ", but for old ones. If readings always come that late, state delay_s"
             self.board.set(self.name, "no_data", "", message, now.wall_us)
         if self.settings.lab and self.first_us is not None and (clock_us := self.clock_us(now.steady_s)):
             self.lab_watch.tick(clock_us, self.first_us, now)

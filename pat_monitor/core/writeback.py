@@ -3,41 +3,30 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.streams import Stream
-from pat_monitor.core.alarm_kinds import KINDS, Health
+from pat_monitor.core.alarm_kinds import Health
 from pat_monitor.core.checks import QUICK_KINDS
 from pat_monitor.core.events import Output
-from pat_monitor.core.lane import UNTRUSTED, Lane, Result
+from pat_monitor.core.lane import Lane, Result
 from pat_monitor.core.pace import PERIODS
 from pat_monitor.core.results import VALUE, Now
 from pat_monitor.core.stream import StreamState
+from pat_monitor.core.trust import objections
 
 Quality = Literal["good", "uncertain", "bad"]
-_DOUBTFUL = UNTRUSTED | int(Status.UNCERTAIN_QUALITY | Status.ESTIMATED_TAG | Status.CORRECTION_CAPPED)
 
 
-def doubted(stream: StreamState, lane: Lane, name: str, result: Result) -> bool:
-    """Whether a result's flags, or an alarm about its stream, calibration or property, speak against it."""
-    return (stream.link_lost or result.status & _DOUBTFUL != 0) or any(
-        alarm.active
-        and alarm.subject in ("", lane.name, name)
-        and KINDS[alarm.kind].health in (Health.FAILURE, Health.OUT_OF_SPECIFICATION)
-        for alarm in stream.board.of(stream.name)
-    )
-
-
-def _standing(stream: StreamState, lane: Lane, name: str, now: Now) -> tuple[Result | None, Quality]:
+def _standing(stream: StreamState, lane: Lane, column: int, now: Now) -> tuple[Result | None, Quality]:
     """Lone outliers and lone bad readings are passed over: a flickering status would shed the controller."""
-    alarmed = any(stream.board.is_active(stream.name, kind, lane.name) for kind in QUICK_KINDS)
-    result = stream.current(lane, now.steady_s) if alarmed else lane.trusted
+    alarmed = any(alarm.active and alarm.kind in QUICK_KINDS for alarm in stream.board.of(stream.name))
+    result = stream.current(lane, now.steady_s) if alarmed else lane.unflagged
     # By default a value stays for as long as an outlier alarm can take to come.
     on_delay = stream.settings.alarms
     usual_s = stream.pace.allowed_s * max(1, (2 * on_delay.on_readings + 1) / PERIODS) + on_delay.on_delay_s
     max_age_s = stream.settings.write.max_age_s or usual_s
     if result is None or now.steady_s - result.arrived_s > max_age_s:
         return None, "bad"
-    return result, "uncertain" if doubted(stream, lane, name, result) else "good"
+    return result, "uncertain" if objections(stream, lane, column, result) else "good"
 
 
 def outputs(stream: StreamState, now: Now, *, heartbeat: int | None) -> list[Output]:
@@ -46,7 +35,7 @@ def outputs(stream: StreamState, now: Now, *, heartbeat: int | None) -> list[Out
     values: dict[str, tuple[float, Quality, int]] = {}
     for name, (lane, column) in stream.published().items():
         if name in stream.settings.properties and health not in (Health.FAILURE, Health.FUNCTION_CHECK):
-            result, quality = _standing(stream, lane, name, now)
+            result, quality = _standing(stream, lane, column, now)
             if result:
                 values[name] = result.number(column, VALUE), quality, result.time_us
     return list(_outputs(stream.name, stream.settings, values, health, heartbeat, now.wall_us))

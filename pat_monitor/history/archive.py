@@ -1,8 +1,9 @@
 """A copy of every calibration that has run, so that stored results can always be explained."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.core.stuck_tags import Habit, tag_habits
 from pat_monitor.errors import InputError
 from pat_monitor.files.calibration_file import parse_calibration
 from pat_monitor.history.database import Database
@@ -12,6 +13,7 @@ class Archive:
     def __init__(self, records: Database) -> None:
         self._records = records
         self.load = lru_cache(maxsize=8)(self._load)
+        self.tag_habits = cache(self._tag_habits)
 
     def add(self, id: str, name: str, file: bytes) -> None:
         self._records.execute("INSERT OR IGNORE INTO calibrations VALUES (?, ?, ?)", id, name, file)
@@ -27,6 +29,9 @@ class Archive:
                 f"{self._records.path} lacks calibration {id}. Restore the state folder from a backup."
             )
         return data
+
+    def _tag_habits(self, id: str) -> dict[str, Habit]:
+        return tag_habits(parse_calibration(self.file(id), f"the stored calibration {id}"))
 
     def _load(self, id: str) -> Calibration:
         return parse_calibration(self.file(id), f"the stored calibration {id}", samples=False)

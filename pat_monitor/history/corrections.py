@@ -5,13 +5,14 @@ from dataclasses import dataclass, fields
 
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift import Correction, correction_from_bytes, learner_from_bytes
+from pat_monitor.core.confirmation import Confirmation
 from pat_monitor.core.correction import BEGINNING_US, Control, Fold, Key, Track
 from pat_monitor.history.database import Database
 from pat_monitor.history.labs import OF_KEY
 
 CHECKPOINT_EVERY = 16  # pairs
 _RECENT_CHECKPOINTS, _LASTING_EVERY = 8, 1024
-_PLAIN = [field.name for field in fields(Fold) if field.name not in ("learner", "accepted")]
+_PLAIN = [field.name for field in fields(Fold) if field.name not in ("learner", "accepted", "confirmation")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,8 +79,14 @@ class Corrections:
             for number, time_us, who, why, shift, control, serial, correction in rows
         ]  # fmt: skip
 
+    def any_revision(self, stream: str) -> bool:
+        """Whether a correction has ever been in force on a stream."""
+        return bool(self._records.value("SELECT 1 FROM revisions WHERE stream = ? LIMIT 1", stream))
+
     def add_checkpoint(self, key: Key, settings: str, fold: Fold) -> None:
-        plain = json.dumps({name: getattr(fold, name) for name in _PLAIN})
+        plain = json.dumps(
+            {name: getattr(fold, name) for name in _PLAIN} | {"confirmation": vars(fold.confirmation)}
+        )
         self._records.execute(
             "REPLACE INTO checkpoints VALUES (?,?,?,?,?,?,?,?,?)",
             *(
@@ -130,5 +137,8 @@ class Corrections:
         )
         for plain, learner, accepted in self._records.execute(query, *key):
             restored = learner_from_bytes(learner, calibration, column)
-            return Fold(learner=restored, accepted=_correction(accepted), **json.loads(plain))
+            parts = json.loads(plain)
+            kept = parts.pop("confirmation")
+            confirmation = Confirmation(**kept | {"surprises": tuple(kept["surprises"])})
+            return Fold(learner=restored, accepted=_correction(accepted), confirmation=confirmation, **parts)
         return None

@@ -57,7 +57,7 @@ class Readings:
         if self.last_block is None:
             self.last_block = self.spectra.value("SELECT max(id) FROM blocks") or 0
         block = self.last_block = max(now_us, self.last_block + 1)
-        names, times_us, _, _, _, _, batches, _ = zip(*taken.readings, strict=True)
+        names, times_us, _, _, _, _, batches, *_ = zip(*taken.readings, strict=True)
         streams = _looked_up(names, self._ids, self._id)
         layouts = _looked_up(taken.layouts, self.layouts_in_use, self._layout)
         # Column by column, so that no line of Python runs for each reading.

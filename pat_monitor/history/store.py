@@ -41,10 +41,12 @@ class Store:
         self.labs, self.corrections = Labs(self.records), Corrections(self.records)
         self.notes, self.archive = Notes(self.records), Archive(self.records)
         self.replaced: list[str] = []  # a message for each damaged database, until it is reported
+        self.restored = False  # whether the folder is a backup that has not run yet: a backup has no lock
         with ExitStack() as opened:
             if folder and read_only and not (folder / "records.db").exists():
                 raise InputError(f"{folder} holds no stored data. Check state_dir, or run the monitor first.")
             if folder and not read_only:
+                self.restored = (folder / "records.db").exists() and not (folder / "lock").exists()
                 self._claim(folder, opened)
             for database in self.databases.values():
                 try:

@@ -18,6 +18,7 @@ from pat_monitor.core.acquisition.context import TAG
 from pat_monitor.core.acquisition.feed import Feed
 from pat_monitor.core.acquisition.lab_nodes import TIME, VALUE
 from pat_monitor.core.acquisition.samples import BAD, AxisRange, Curve, Moment, Sample
+from pat_monitor.core.acquisition.signals import ReadingTime
 from pat_monitor.core.events import Delivery, Reading
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.channel import FAULTS, explain
@@ -105,7 +106,7 @@ async def _check_stream(session: Session, stream: str, inputs: Inputs, found: Fo
     # Only the present values of the tags can be had, so the reading is taken as present too.
     for role, signal in feed.context.signals.items():
         if (sample := samples.get(role, Sample(None))).source_us and role not in found.problems:
-            signal.at(newest_us, session.server_us)
+            signal.at(ReadingTime(newest_us, session.server_us))
     feed.flush(out, moment, patient=False)
     if out.readings:
         reading = result.readings[stream] = out.readings[-1]

@@ -33,12 +33,15 @@ class Script:
 
 def default_setup(calibration: Calibration, name: str) -> Setup:
     """One stream that reads files, with no limits or caps."""
-    stream = Stream(folder=Folder(path=Path()))
+    stream = Stream(folder=Folder(path=Path()), trust_unchecked=True)
+    samples = calibration.samples if calibration.tags else None  # they show which tags are set points
     return Setup(
         site=Site(streams={STREAM: stream}),
         lineups={STREAM: Lineup(default=(calibration.id,), names={calibration.id: name})},
         calibrations={calibration.id: calibration},
-        files={calibration.id: (name, calibration_bytes(replace(calibration, samples=None, summary=None)))},
+        files={
+            calibration.id: (name, calibration_bytes(replace(calibration, samples=samples, summary=None)))
+        },
     )
 
 

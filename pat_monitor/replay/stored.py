@@ -18,6 +18,7 @@ from pat_monitor.files.times import time_text
 from pat_monitor.history.journal import Entry
 from pat_monitor.history.lab_words import pair_label
 from pat_monitor.history.readings import EARLIEST_US, LATEST_US
+from pat_monitor.history.renaming import former_names
 from pat_monitor.history.store import Store
 from pat_monitor.replay.player import Action, Event, reported
 from pat_monitor.replay.script import Script, only_stream, reading_tags
@@ -33,6 +34,7 @@ _MARGIN_US = 300_000_000  # a sample drawn this long before the first reading ma
 _FROM_SOURCE = int(
     Status.BAD_QUALITY | Status.UNCERTAIN_QUALITY | Status.SUSPENDED | Status.MISSING_TAG
     | Status.EMPTY | Status.BACKFILLED | Status.TIME_REPLACED | Status.CLOCK_STEPPED
+    | Status.CLOCK_DIFFERS | Status.CLOCK_INEXACT | Status.DELAYED | Status.STATE_IN_DOUBT | Status.STUCK_TAG
 )  # fmt: skip
 
 
@@ -141,7 +143,8 @@ def _lab_values(store: Store, stream: str, first_us: int, last_us: int) -> Itera
 
 
 def _actions(store: Store, stream: str, first_us: int) -> Iterator[Event]:
-    for entry in store.journal.entries(stream):
+    names = (*former_names(store, stream), stream)
+    for entry in (one._replace(stream=stream) for name in names for one in store.journal.entries(name)):
         # The monitor's own resets, at batch changes, follow from the present settings.
         if entry.who == MONITOR or not entry.action.startswith("correction "):
             continue

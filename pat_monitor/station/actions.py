@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pat_monitor.core.correction import BEGINNING_US, Control
+from pat_monitor.core.alarms import AlarmBoard
+from pat_monitor.core.correction import BEGINNING_US, OVERRULED, Control
 from pat_monitor.core.events import LabValue
 from pat_monitor.core.lane import Lane
 from pat_monitor.core.lineup import Lineup
@@ -70,11 +71,19 @@ class Actions:
                     if not self._endorsed(stream, f"approve {proposal}", track.key.property):
                         return "needs_second_person"
                     new, taught_us = track, track.fold.taught_us
-                    if track.fold.releasable:
+                    if track.fold.releasable or track.step:
                         control = replace(track.control, released_us=(*track.control.released_us, taught_us))
                         new = learning.relearn(lane, column, replace(track, control=control), taught_us)
                     self._journal(stream, "correction approved", track.key.property, proposal=proposal)
-                    learning.keep(lane, column, track, new.adopt(), self.who, self.why, self.now.wall_us)
+                    learning.keep(
+                        lane,
+                        column,
+                        track,
+                        new if new.behind else new.adopt(),
+                        self.who,
+                        self.why,
+                        self.now.wall_us,
+                    )
                 return "done"
         raise InputError(
             f"{stream.name} has no proposal {proposal!r} now; a new lab value may have replaced it. "
@@ -129,7 +138,7 @@ class Actions:
                 else None
             )
             new = learning.relearn(lane, column, new, BEGINNING_US if from_us is None else from_us)
-            new = new.enforce(target.correction, new.fold.digest)
+            new = new.enforce(target.correction, OVERRULED if new.behind else new.fold.digest)
             self._journal(stream, "correction rolled back", name, calibration=lane.id, to=number)
             learning.keep(lane, column, track, new, self.who, self.why, self.now.wall_us, target.shift)
         return "done"
@@ -160,17 +169,25 @@ class Actions:
         return self._publish(stream, stream.lineup.swapped(*swap), f"promote {lane.id} over {swap[0]}", swap)
 
     def acknowledge(self, stream: str, kind: str, subject: str) -> None:
-        self.station.board.acknowledge(stream, kind, subject, self.who, self.why, self.now.wall_us)
-        self.station.storage.flush(self.now)
+        with self._alarm_change(stream) as board:
+            board.acknowledge(stream, kind, subject, self.who, self.why, self.now.wall_us)
 
     def shelve(self, stream: str, kind: str, subject: str, seconds: float) -> None:
         self.require_reason()
-        self.station.board.shelve(stream, kind, subject, seconds, self.who, self.why, self.now.wall_us)
-        self.station.storage.flush(self.now)
+        with self._alarm_change(stream) as board:
+            board.shelve(stream, kind, subject, seconds, self.who, self.why, self.now.wall_us)
 
     def unshelve(self, stream: str, kind: str, subject: str) -> None:
-        self.station.board.unshelve(stream, kind, subject, self.who, self.why, self.now.wall_us)
-        self.station.storage.flush(self.now)
+        with self._alarm_change(stream) as board:
+            board.unshelve(stream, kind, subject, self.who, self.why, self.now.wall_us)
+
+    @contextmanager
+    def _alarm_change(self, stream: str) -> Iterator[AlarmBoard]:
+        """It is on record before it is confirmed, or else it is refused."""
+        board, storage = self.station.board, self.station.storage
+        with board.undone_on_error(stream):
+            yield board
+            storage.write_alarms()
 
     def stream(self, name: str) -> StreamState:
         if name not in self.station.streams:

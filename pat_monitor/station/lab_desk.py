@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 from math import isfinite
 
 from pat_monitor.core.events import LabValue, storable
-from pat_monitor.core.lab_alarms import HABIT_SAMPLES, patience_us
-from pat_monitor.core.lab_versions import Origin, Version, objection, standing
+from pat_monitor.core.lab_doubts import doubt_about
+from pat_monitor.core.lab_versions import Origin, Version, standing
 from pat_monitor.core.pairing import span
 from pat_monitor.core.stream import StreamState
 from pat_monitor.history.readings import EARLIEST_US, LATEST_US
 from pat_monitor.history.store import Store
+from pat_monitor.station.lab_habits import note_habits
 from pat_monitor.station.learning import Learning
 from pat_monitor.station.pairs import outlived_its_readings, pair_sample
 
-_CLOCK_SLACK_US = 3_600_000_000
 _MOST_PAIRED = 32  # in one call, so that an export of a whole year doesn't hold up the readings
 
 
@@ -36,6 +36,7 @@ class LabDesk:
     def __init__(self, store: Store, learning: Learning) -> None:
         self._store, self._learning = store, learning
         self.agendas: defaultdict[str, Agenda] = defaultdict(Agenda)
+        self.restored: tuple[int, int] | None = None  # when the state was last backed up, and put back
 
     def accept(
         self, stream: StreamState, values: Sequence[LabValue], origin: Origin, now_us: int, why: str = ""
@@ -43,17 +44,21 @@ class LabDesk:
         """Record lab values, pair what is due and learn from it. Returns how many of them were news."""
         changed: defaultdict[str, set[int]] = defaultdict(set)
         for value in values:
+            if origin != "person" and not value.doubt:
+                doubt = doubt_about(value, now_us, simulated=stream.clock.racing, restored=self.restored)
+                value = replace(value, doubt=doubt)
             if self._record(value, origin, now_us, why):
                 changed[value.property].add(value.sampled_us)
         news = sum(map(len, changed.values()))
         for name, times_us in changed.items():
             self._store.corrections.outdate(stream.name, name, min(times_us))
-            self.note_habits(stream, name, now_us)
         if paired := self._pair(stream):
             self._store.corrections.outdate(stream.name, None, min(paired))
             for name in stream.properties:
                 changed[name] |= {t for t in paired if self._store.labs.versions_of(stream.name, name, t)}
         self._learning.learn(stream, changed, now_us)
+        for name in (name for name, times_us in changed.items() if times_us):
+            note_habits(self._store, stream, name, now_us)
         self._store.records.after_commit(lambda: stream.judge_corrections(now_us))
         return news
 
@@ -80,23 +85,6 @@ class LabDesk:
                 was=old and old.value,
             )  # fmt: skip
         return True
-
-    def note_habits(self, stream: StreamState, name: str, now_us: int) -> None:
-        """Work out how long the lab may be silent about a property. A useless value doesn't count."""
-        lab, labs = stream.settings.lab, self._store.labs
-        assert lab is not None
-        units = [
-            p.unit for lane in stream.lanes.values() for p in lane.calibration.properties if p.name == name
-        ]
-        if not units:
-            return
-        present_us = max(now_us, stream.last_us or 0) + _CLOCK_SLACK_US
-        sampled_us, reported_us = labs.last_times(stream.name, name, present_us, HABIT_SAMPLES)
-        last_us = None
-        for last_us in reversed(sampled_us):
-            if not objection(standing(labs.versions_of(stream.name, name, last_us)), units[0]):
-                break
-        stream.lab_watch.patience[name] = last_us, patience_us(sampled_us, reported_us, lab.overdue_s)
 
     def _pair(self, stream: StreamState) -> set[int]:
         """Returns the sampling times whose pairs changed."""

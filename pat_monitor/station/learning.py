@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from pat_monitor.chemometrics import drift
+from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.calibration import Property
 from pat_monitor.chemometrics.drift.validation import WINDOW, Validation, validate
 from pat_monitor.chemometrics.status import UNUSABLE
 from pat_monitor.config.streams import Mode
 from pat_monitor.core.correction import BEGINNING_US, Fold, Key, Track, digest
+from pat_monitor.core.lab_alarms import contradicted
 from pat_monitor.core.lab_versions import Version, absurdity, objection, standing
 from pat_monitor.core.lane import Lane
 from pat_monitor.core.monitor import Monitor
@@ -24,6 +26,8 @@ from pat_monitor.history.store import Store
 
 MONITOR = "monitor"  # who the journal names for what no person did
 _MOST_LEARNED = 4 * CHECKPOINT_EVERY  # pairs, in one step
+_MOST_LOADED = 8 * _MOST_LEARNED  # and in one start or reload
+_FOLD_VERSION = 2  # raise it when a `Fold` keeps something new: older checkpoints are then learned afresh
 
 
 class Learning:
@@ -31,13 +35,25 @@ class Learning:
 
     def __init__(self, store: Store, monitor: Monitor) -> None:
         self._store, self._monitor = store, monitor
+        self._allowed = _MOST_LOADED
 
-    def load(self, lane: Lane, now_us: int) -> None:
-        """Give a new lane its tracks from the store."""
-        tracks = [self._stored(lane, column) for column in range(len(lane.calibration.properties))]
+    def begin_loading(self) -> None:
+        """The lanes that are loaded from now on share one bound on the pairs that they learn at once."""
+        self._allowed = _MOST_LOADED
+
+    def load(self, lane: Lane, before: Lane | None, now_us: int) -> None:
+        """Give a new lane its tracks: those of the lane `before` it if they hold, else the store's."""
+        columns = range(len(lane.calibration.properties))
+        if before and before.tracks and all(_same_settings(before, lane, column) for column in columns):
+            lane.set_tracks(before.tracks)
+            return
+        tracks = [self._stored(lane, column) for column in columns]
         lane.set_tracks(tuple(tracks))
         for column, track in enumerate(tracks):
-            learned = self.relearn(lane, column, track, None).follow_mode()
+            learned = self.relearn(lane, column, track, None, min(self._allowed, _MOST_LEARNED)).follow_mode()
+            self._allowed = max(
+                0, self._allowed - learned.fold.seen % CHECKPOINT_EVERY - learned.behind * _MOST_LEARNED
+            )
             self.keep(lane, column, track, learned, MONITOR, f"the mode is {track.mode}", now_us)
 
     def _stored(self, lane: Lane, column: int) -> Track:
@@ -59,8 +75,6 @@ class Learning:
 
     def learn(self, stream: StreamState, changed: Mapping[str, Collection[int]], now_us: int) -> None:
         """Take in changes to samples, by property and sampling time, and go on with what is behind."""
-        # A change to an old value must not hold up live readings. A replay has time.
-        most = _MOST_LEARNED if self._store.folder else None
         for lane in stream.lanes.values():
             for column, track in enumerate(lane.tracks):
                 times_us, reset_us = changed.get(track.key.property, ()), track.control.reset_us
@@ -68,13 +82,16 @@ class Learning:
                     self._fold(lane, column, track, track.fold, (sampled_us, sampled_us), None)
                 from_us = min((time_us for time_us in times_us if time_us >= reset_us), default=LATEST_US)
                 if from_us < LATEST_US or track.behind:
-                    learned = self.relearn(lane, column, track, from_us, most).follow_mode()
+                    learned = self.relearn(lane, column, track, from_us).follow_mode()
                     self.keep(lane, column, track, learned, MONITOR, "the lab pairs changed", now_us)
 
     def relearn(
-        self, lane: Lane, column: int, track: Track, from_us: int | None, most: int | None = None
+        self, lane: Lane, column: int, track: Track, from_us: int | None, most: int = _MOST_LEARNED
     ) -> Track:
-        """Fold in up to `most` pairs from a sampling time on or, with None, from the last checkpoint."""
+        """Fold in up to `most` pairs from a sampling time on or, with None, from the last checkpoint.
+
+        What is left makes the track `behind`, so that it holds up no live reading. A replay has time for all.
+        """
         fold = track.fold
         if from_us is None or from_us <= fold.through_us:
             before_us, settings = LATEST_US if from_us is None else from_us, _settings(lane, column)
@@ -85,14 +102,23 @@ class Learning:
         if from_us is None or fold is not track.fold or track.behind:
             from_us = fold.through_us + 1
         fold, done = self._fold(
-            lane, column, track, fold, (max(from_us, track.control.reset_us), LATEST_US), most
+            lane,
+            column,
+            track,
+            fold,
+            (max(from_us, track.control.reset_us), LATEST_US),
+            most if self._store.folder else None,
         )
-        if not done:
-            return replace(track, fold=fold, behind=True)
         rows = self._store.labs.comparisons(track.key, track.control.reset_us, WINDOW)
-        validation = _validation(rows, lane.calibration.properties[column], track.mode)
-        last = rows[-1][0] if rows else None
-        return replace(track, fold=fold, behind=False, validation=validation, lab_value=last)
+        table = np.array(rows, np.float64).reshape(-1, 7).T
+        return replace(
+            track,
+            fold=fold,
+            behind=not done,
+            validation=_validation(table, lane.calibration.properties[column], track.mode),
+            lab_value=rows[-1][0] if rows else None,
+            contradicted=contradicted(*table[[0, 3, 4], -2:].tolist()),
+        )
 
     def keep(
         self, lane: Lane, column: int, old: Track, new: Track, who: str, why: str,
@@ -169,7 +195,9 @@ class Learning:
         )
         if outcome.held or value is None:
             return fold.pass_over(sampled_us), outcome
-        fold = fold.learn(features, value, sampled_us, lane.limits[column], track.control)
+        fold = fold.learn(
+            features, value, sampled_us, lane.limits[column], track.control, lane.calibration, column
+        )
         return fold, replace(outcome, weight=fold.learner.weight)
 
     def _features(self, lane: Lane, column: int, pair: StoredPair) -> drift.Features | None:
@@ -203,7 +231,7 @@ class Learning:
                     control = replace(track.control, reset_us=max(reset_us, track.control.reset_us))
                     new = self.relearn(lane, column, replace(track, control=control), BEGINNING_US)
                     # What the pairs since the reset propose still needs its approval.
-                    new = new.adopt() if new.mode == "automatic" else new.enforce(None, "")
+                    new = new.adopt() if new.mode == "automatic" and not new.behind else new.enforce(None, "")
                     self.keep(lane, column, track, new, who, why, now_us)
 
 
@@ -217,12 +245,26 @@ def _settings(lane: Lane, column: int) -> str:
     lab, caps = lane.lab, lane.limits[column]
     assert lab is not None
     return json.dumps(
-        [drift.LEARNER_VERSION, lab.method, lab.forgetting, lab.mode == "off", caps.cap, caps.step_cap]
+        [
+            _FOLD_VERSION,
+            drift.LEARNER_VERSION,
+            lab.method,
+            lab.forgetting,
+            lab.mode == "off",
+            caps.cap,
+            caps.step_cap,
+        ]
     )
 
 
-def _validation(rows: list[tuple[float | None, ...]], known: Property, mode: Mode) -> dict[str, Validation]:
-    table = np.array(rows, np.float64).reshape(-1, 7).T
+def _same_settings(before: Lane, lane: Lane, column: int) -> bool:
+    assert lane.lab is not None
+    return before.tracks[column].mode == lane.lab.mode and _settings(before, column) == _settings(
+        lane, column
+    )
+
+
+def _validation(table: Floats, known: Property, mode: Mode) -> dict[str, Validation]:
     # In automatic mode the proposal is what is published.
     kinds = ("frozen", "corrected", "proposed")[: 3 if mode in ("approve", "shadow") else 2]
     return {

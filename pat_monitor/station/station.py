@@ -3,11 +3,14 @@
 import logging
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import groupby, pairwise
 from statistics import median
 
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.config.streams import Stream
+from pat_monitor.core.acquisition.timeline import DAY_US, is_set_right
 from pat_monitor.core.alarms import AlarmBoard
 from pat_monitor.core.events import Delivery, LabValue, Reading, Trouble
 from pat_monitor.core.lab_versions import Origin
@@ -19,11 +22,15 @@ from pat_monitor.core.results import Now
 from pat_monitor.core.scoring import Banks
 from pat_monitor.core.setup import Setup
 from pat_monitor.core.stream import BACKFILLED, StreamState
+from pat_monitor.core.stuck_tags import Habit
+from pat_monitor.files.times import time_text
 from pat_monitor.history.database import StoreError
 from pat_monitor.history.readings import LATEST_US
+from pat_monitor.history.renaming import rename_records, rename_results
 from pat_monitor.history.store import Store
-from pat_monitor.station import lineups
+from pat_monitor.station import lineups, renaming
 from pat_monitor.station.lab_desk import Agenda, LabDesk
+from pat_monitor.station.lab_habits import note_habits
 from pat_monitor.station.learning import MONITOR, Learning
 from pat_monitor.station.storage import Storage, stored_alarms
 
@@ -44,17 +51,32 @@ class Station:
         self._resets: dict[str, tuple[int, str]] = {}
         self._late: dict[str, set[int]] = {}
         self._last_batches: dict[str, str | None] = {}
+        self._stuck: dict[str, dict[str, float]] = store.notes.all("stuck tags")  # as stored
+        self._note_restore(now)
         self.configure(setup, now)
 
     def configure(self, setup: Setup, now: Now) -> None:
         """Take up a configuration whole or, if that raises, not at all."""
         store, site = self.store, setup.site
-        streams = {name: self.streams.get(name) or self._recall(name, now) for name in site.streams}
+        self.learning.begin_loading()
+        renamed = renaming.renamed_streams(store, self.board, setup)
+        for name, formers in store.notes.all("former names").items():
+            if formers[-1] not in site.streams:
+                rename_results(store, formers[-1], name)  # in case the monitor stopped half-way
+        streams = {
+            name: self.streams.get(name) or self._recall(name, renamed.get(name, name), now)
+            for name in site.streams
+        }
         with store.records.transaction():
             for id in setup.files.keys() - store.archive.names().keys():
                 store.archive.add(id, *setup.files[id])
             store.journal.write(now.wall_us, MONITOR, "configuration loaded", sha256=setup.digest)
+            for name, old in renamed.items():
+                rename_records(store, old, name)
+                store.journal.write(now.wall_us, MONITOR, "stream renamed", name, was=old)
+                store.records.after_commit(partial(self._take_over, old, name, now))
             for name, stream in streams.items():
+                store.notes.put("nodes", name, renaming.nodes_of(site.streams[name]))
                 lineups.forget_promotions(store, name, setup.lineups[name])
                 lineup, pending = lineups.choose(store, name, site.streams[name], setup.lineups[name])
                 self.line_up(stream, site.streams[name], lineup, pending, setup.calibrations, now.wall_us)
@@ -67,6 +89,33 @@ class Station:
                 self.board.remove(alarm, now.wall_us)
         self.monitor.troubles.reconsider(now)
         self.storage.flush(now)
+
+    def _take_over(self, old: str, name: str, now: Now) -> None:
+        """Give a renamed stream what is not in the records."""
+        self.board.rename(old, name, now.wall_us)
+        self._inbox = deque(
+            (
+                (replace(value, stream=name) if value.stream == old else value, origin)
+                for value, origin in self._inbox
+            ),
+            _MOST_UNSTORED_LAB_VALUES,
+        )
+        with self.storage.attempt(now):
+            rename_results(self.store, old, name)
+
+    def _note_restore(self, now: Now) -> None:
+        """What people did after a backup was made is not in it."""
+        store = self.store
+        if store.restored:
+            made_us = max((entry.time_us for entry in store.journal.latest(1)), default=now.wall_us)
+            with store.records.transaction():
+                store.notes.put("restores", "last", [made_us, now.wall_us])
+                store.journal.write(now.wall_us, MONITOR, "backup restored", made_us=made_us)
+            message = f"The state is a backup from {time_text(made_us)}, and lacks what people changed since"
+            self.board.set("", "store_restored", "", message, now.wall_us)
+            store.restored = False
+        if restored := store.notes.get("restores", "last"):
+            self.desk.restored = restored[0], restored[1]
 
     def line_up(
         self, stream: StreamState, settings: Stream, lineup: Lineup, pending: Lineup | None,
@@ -81,29 +130,40 @@ class Station:
                 Lane(stream.name, settings, calibration, lineup.names[id], shadow=id in lineup.shadow)
             )
             if settings.lab:
-                self.learning.load(lanes[-1], now_us)
+                self.learning.load(lanes[-1], stream.lanes.get(id), now_us)
+        habits: dict[str, Habit] = {}
+        for id in (lane.id for lane in lanes if lane.calibration.tags and not lane.shadow):
+            habits |= self.store.archive.tag_habits(id)
 
         def install() -> None:
-            stream.configure(settings, lineup, pending, lanes, now_us)
+            stream.configure(settings, lineup, pending, lanes, habits, now_us)
             for name in stream.properties if settings.lab else ():
-                self.desk.note_habits(stream, name, now_us)
+                note_habits(self.store, stream, name, now_us)
+            stream.judge_corrections(now_us)
 
         self.store.records.after_commit(install)
 
-    def _recall(self, name: str, now: Now) -> StreamState:
+    def _recall(self, name: str, stored_as: str, now: Now) -> StreamState:
         """A stream as its last stored readings left it."""
         stream, readings = StreamState(name, self.board, Pace(now.steady_s, None)), self.store.readings
         with self.storage.attempt(now):
-            times_us = readings.times(name, LATEST_US, -10)
-            if len(times_us) > 3:
-                stream.pace = Pace(now.steady_s, median(a - b for a, b in pairwise(times_us)) / 1e6)
-            if times_us:
-                rows = readings.rows(name, times_us[-1], LATEST_US)
-                stream.last_us, stream.batch = times_us[0], rows[-1].batch
-                if inputs := readings.inputs(rows[-1:])[0]:
+            # A clock that was far ahead leaves readings in the future. The last to be stored are what counts.
+            ends = [
+                readings.rows(stored_as, last_us, last_us)[-1]
+                for before_us in (now.wall_us + DAY_US, LATEST_US)
+                for last_us in readings.times(stored_as, before_us, -1)
+            ]
+            if last := max(ends, key=lambda row: (row.block, row.time_us), default=None):
+                times_us = readings.times(stored_as, last.time_us + 1, -10)
+                if len(times_us) > 3:
+                    stream.pace = Pace(now.steady_s, median(a - b for a, b in pairwise(times_us)) / 1e6)
+                stream.last_us, stream.batch = last.time_us, last.batch
+                stream.clock.remember(last.status)
+                if inputs := readings.inputs([last])[0]:
                     spectrum = inputs.data[: len(inputs.data) - 8 * len(inputs.layout.tags)]
-                    stream.admission.remember(spectrum, rows[-1].status)
-        self._last_batches[name] = self.store.notes.get("batches", name)
+                    stream.admission.remember(spectrum, last.status)
+        stream.stuck_tags.remember(self._stuck.get(stored_as, {}))
+        self._last_batches[name] = self.store.notes.get("batches", stored_as)
         return stream
 
     def deliver(self, delivery: Delivery, now: Now | None, source: str = "", origin: Origin = "node") -> None:
@@ -132,6 +192,9 @@ class Station:
             if (stream := self.streams.get(name)) is None:
                 continue
             newest_us = newest.get(name, stream.last_us)
+            if now and newest_us is not None and is_set_right(newest_us, time_us, now.wall_us):
+                block = self._take(block, now)
+                stream.last_us = newest_us = None
             if newest_us is not None and time_us <= newest_us:
                 block = self._take(block, now) if name in newest else block
                 newest.pop(name, None)
@@ -242,7 +305,7 @@ class Station:
 
     def catch_up(self, now: Now) -> bool:
         """Take one bounded step through the lab work that is waiting, and say whether there is more."""
-        behind = self._behind()
+        behind = self._behind()[:1]
         if behind or self._inbox or self._resets or self._late:
             self._attend(behind, now)
         return self.storage.working and bool(self._behind())
@@ -261,11 +324,27 @@ class Station:
     def tick(self, now: Now) -> None:
         self.monitor.tick(now)
         self.storage.tick(now)
+        self._keep_stuck_tags(now)
         self.storage.flush(now)
 
+    def _keep_stuck_tags(self, now: Now) -> None:
+        for name, stream in self.streams.items():
+            stuck = stream.stuck_tags.stuck_values() if stream.stuck_tags.watching else {}
+            if stuck != self._stuck.get(name, {}) and self.storage.working:
+                with self.storage.attempt(now):
+                    self.store.notes.put("stuck tags", name, stuck or None)
+                    self._stuck[name] = stuck
+
     def close(self, now: Now) -> None:
-        """Store what still waits in memory."""
+        """Store what still waits in memory. The log gets each lab value that even so can't be."""
+        self.storage.last_try()
+        self._attend((), now)
         self.storage.flush(now)
+        for value, _ in self._inbox:
+            log.error(
+                "%s: a lab value could not be stored, so enter it again: %s = %s, drawn at %s",
+                *(value.stream, value.property, value.text or value.value, time_text(value.sampled_us)),
+            )
 
 
 def _reported_us(value: LabValue) -> int:

@@ -78,9 +78,9 @@ async def _add(request: web.Request) -> web.Response:
     values, kept = [], []
     for value in (_lab_value(form.stream, measured) for measured in form.values):
         old = _standing(actions, value)
-        if old and old.content == (value.value, value.text, value.unit or old.unit, False):
+        if old and not old.doubt and old.content == (value.value, value.text, value.unit or old.unit, False):
             continue  # a repeat is no news, and must not undo a rollback
-        if old is None or form.existing == "replace":
+        if old is None or old.doubt or form.existing == "replace":
             values.append(value)
         elif form.existing == "keep":
             kept.append(value)

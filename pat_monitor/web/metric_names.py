@@ -9,7 +9,7 @@ METRICS = {
     "pat_prediction_frozen": (_P, "The calibration's own prediction, without drift correction."),
     "pat_prediction_low": (_P, "The low end of the 95% interval."),
     "pat_prediction_high": (_P, "The high end of the 95% interval."),
-    "pat_prediction_trusted": (_P, "1 for a fresh prediction with no outlier flag and no alarm against it."),
+    "pat_prediction_trusted": (_P, "1 for a prediction that is fresh and checked, with nothing against it."),
     "pat_prediction_proposed": (_P, "In approve and shadow mode, the prediction with all that was learned."),
     "pat_shadow_prediction": (f"{_P} calibration", "The corrected prediction of a shadow calibration."),
     "pat_property_info": (f"{_P} unit calibration calibration_id mode", "What gives a property now."),

@@ -24,7 +24,7 @@ from pat_monitor.core.lane import Lane, Result
 from pat_monitor.core.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, Now
 from pat_monitor.core.specification import specification_limits
 from pat_monitor.core.stream import StreamState
-from pat_monitor.core.writeback import doubted
+from pat_monitor.core.trust import objections
 from pat_monitor.station.station import Station
 from pat_monitor.web.metric_names import DIAGNOSTIC_METRICS, LATENCY, METRICS
 from pat_monitor.web.vitals import LATENCY_BOUNDS_S, Vitals
@@ -173,11 +173,7 @@ def _prediction(stream: StreamState, lane: Lane, column: int, result: Result | N
         1,
         (*labels, known.unit or "", lane.name, lane.id, track.mode if track else "off"),
     )
-    yield (
-        "pat_prediction_trusted",
-        result is not None and not doubted(stream, lane, known.name, result),
-        labels,
-    )
+    yield ("pat_prediction_trusted", not objections(stream, lane, column, result), labels)
     yield "pat_lab_value", track.lab_value if track else None, labels
     if result is None:
         return

@@ -11,7 +11,7 @@ from pat_monitor.core.lane import Lane, Result
 from pat_monitor.core.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, REVISION, VALUE, Now, offset
 from pat_monitor.core.specification import specification_limits
 from pat_monitor.core.stream import StreamState
-from pat_monitor.core.writeback import doubted
+from pat_monitor.core.trust import objections
 from pat_monitor.files.times import time_text
 from pat_monitor.history.notes import Notes
 from pat_monitor.station import lineups
@@ -69,12 +69,13 @@ def diagnostics(calibration: Calibration, numbers: list[float] | None) -> Json:
 
 
 def _published(stream: StreamState, lane: Lane, column: int, result: Result | None) -> Json:
-    known = lane.calibration.properties[column]
+    known, reasons = lane.calibration.properties[column], objections(stream, lane, column, result)
     return {
         "name": known.name,
         "unit": known.unit or "",
         **prediction(result.numbers if result else None, column),
-        "trusted": result is not None and not lane.shadow and not doubted(stream, lane, known.name, result),
+        "trusted": not reasons,
+        "reasons": reasons,
     }
 
 
@@ -151,6 +152,7 @@ def _correction(lane: Lane, column: int, result: Result | None) -> Json:
         "revision": track.revision,
         "pairs": track.fold.pairs,
         "held": track.fold.held,
+        "step": track.step or None,
         "proposal": proposal,
         "proposed_value": proposed,
         "validation": {kind: _validation(validation) for kind, validation in track.validation.items()},

@@ -32,12 +32,12 @@ class Analyzer:
         for role in {*self.feed.triggers, *self.feed.context.signals}:
             self.feed.listen(role)
 
-    def send(self, at_s, stamp="same", code=0, **values):
+    def send(self, at_s, stamp="same", code=0, recorded=False, **values):
         self.now_s = at_s
         source_us = us(at_s) if stamp == "same" else 0 if stamp is None else us(stamp)
         for role, value in values.items():
             value = np.array([value, 0.0]) if role == "spectrum" else value
-            sample = Sample(value, code, source_us, us(at_s))
+            sample = Sample(value, code, source_us, source_us if recorded else us(at_s))
             self.feed.take(role.replace("_", ":"), [sample], Moment(at_s, us(at_s), 0.1))
         self.wait(0)
 
@@ -82,7 +82,8 @@ def test_a_clock_that_steps_back_is_caught_up_with():
     analyzer = Analyzer(spectrum=NODE)
     for n in range(12):
         analyzer.send(10 * n, 10 * n - (30 if n > 2 else 0), spectrum=n)
-    assert analyzer.statuses[3] == Status.TIME_REPLACED
+    # Until the new lag has proved steady, these may as well be old readings.
+    assert analyzer.statuses[3:6] == [Status.TIME_REPLACED | Status.BACKFILLED] * 2 + [Status.TIME_REPLACED]
     assert (analyzer.times[-1], analyzer.statuses[-1]) == (80, 0)
 
 
@@ -97,7 +98,7 @@ def test_one_wild_stamp_does_not_drag_the_later_readings_along():
 def test_a_recording_s_old_stamps_are_kept_and_its_readings_are_live():
     analyzer = Analyzer(spectrum=NODE)
     for n in range(4):
-        analyzer.send(n / 10, -1e8 + 75 * n, spectrum=n)
+        analyzer.send(n / 10, -1e8 + 75 * n, recorded=True, spectrum=n)
     assert analyzer.times == [-1e8 + 75 * n for n in range(4)]
     assert analyzer.statuses == [Status.BACKFILLED, 0, 0, 0]  # the first may have lain there for years
 
@@ -156,7 +157,7 @@ def test_a_tag_s_backlog_that_outgrows_our_memory_lends_no_later_value():
     analyzer = Analyzer(spectrum=NODE, tags={"t": NODE})
     analyzer.send(0, tag_t=0, spectrum=0)
     backlog = [Sample(n, 0, us(n), us(n)) for n in range(1, MOST_SAMPLES + 100)]
-    analyzer.feed.take("tag:t", backlog, Moment(0, us(0), 0))
+    analyzer.feed.take("tag:t", backlog, Moment(10, us(MOST_SAMPLES + 100), 10))
     analyzer.send(10, spectrum=1)
     assert math.isnan(analyzer.out.readings[-1].tags[0])
 

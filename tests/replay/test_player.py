@@ -79,9 +79,9 @@ def test_a_value_counts_from_the_first_reading_after_its_report():
     assert (value[31:] > frozen[31:]).all()
 
 
-def test_a_value_that_is_reported_before_it_was_drawn_counts_once_drawn():
+def test_a_value_that_is_reported_before_it_was_drawn_is_held_back():
     early = replace(lab(40, 40, 10.3), reported_us=at(5))
-    np.testing.assert_array_equal(play([early]), play([lab(40, 40, 10.3)]))
+    np.testing.assert_array_equal(play([early]), play([]))
 
 
 def test_a_large_export_is_learned_whole_before_the_next_reading():

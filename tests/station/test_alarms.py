@@ -297,7 +297,7 @@ def test_values_that_are_of_no_use_do_not_put_off_the_overdue_alarm(tmp_path):
         for _ in range(5):
             rig.lab(rig.read(15), 100.0, unit="g/L")
         rig.wait(1)
-        assert rig.alarms() == {"lab_overdue"}
+        assert rig.alarms() == {"lab_overdue", "lab_unused"}
 
 
 def test_an_analyzers_clock_that_is_off_is_reported_where_lab_samples_depend_on_it(tmp_path):

@@ -7,8 +7,9 @@ import pytest
 from pat_monitor import Status
 from pat_monitor.config.inputs import Inputs
 from pat_monitor.core.acquisition.feed import Feed
+from pat_monitor.core.acquisition.samples import Moment, Sample
 from pat_monitor.core.events import CLOCK_STEP, Delivery, LabValue, Trouble
-from tests.support.site import MINUTE_US, Rig, toy_calibration
+from tests.support.site import MINUTE_US, START_US, Rig, toy_calibration
 
 (ASSAY,) = toy_calibration().properties
 BIAS = 'lab = { mode = "automatic", method = "bias" %s }\n'
@@ -49,11 +50,11 @@ def test_a_window_averages_its_readings(tmp_path):
 
 
 def test_a_value_that_comes_before_its_reading_waits_for_it(rig):
-    drawn_us = rig.read(5) + 3 * MINUTE_US
+    drawn_us = rig.read(5) + 2 * MINUTE_US
     rig.lab(drawn_us, 11.0)
     assert rig.labs()[drawn_us].held == "it waits for a reading"
     assert rig.shift() == 0
-    rig.read(2)
+    rig.read(1)
     assert rig.labs()[drawn_us].held is None
     assert rig.shift() > 0
 
@@ -176,16 +177,16 @@ def test_a_window_stops_at_a_hole_that_may_be_a_cleaning_cycle(tmp_path):
 
 
 def test_samples_from_around_a_step_of_the_analyzers_clock_are_held(rig):
-    feed, out = Feed("reactor", Inputs(spectrum="i=1"), None), Delivery()
+    feed = Feed("reactor", Inputs(spectrum="i=1"), None)
     for minute in range(300):
-        true_us = rig.time_us + minute * MINUTE_US
-        stamp_us = true_us + (60 * MINUTE_US if minute < 100 else 0)  # an hour fast, then mended
-        time_us = feed.timeline.place(stamp_us, true_us)
-        status = feed._replaced(out, stamp_us, time_us) if time_us != stamp_us else 0
-        out.readings.append(rig.reading(time_us=time_us, status=status))
-    rig.deliver(readings=out.readings, gaps=out.gaps)
-    for minute in (130, 180, 260):
-        rig.lab(rig.stream.first_us + (minute - 60) * MINUTE_US, 10.0)
+        rig.wait(60)
+        stamp_us = rig.time_us + (4 * MINUTE_US if minute < 100 else -60 * MINUTE_US if minute < 110 else 0)
+        moment, out = Moment(rig.now.steady_s, rig.time_us, 0.0, rig.time_us), Delivery()
+        feed.take("spectrum", [Sample(rig.reading().spectrum, 0, stamp_us, rig.time_us)], moment)
+        feed.flush(out, moment)
+        rig.deliver(readings=out.readings, gaps=out.gaps)
+    for minute in (70, 106, 260):  # the first in the hour that came twice
+        rig.lab(START_US + minute * MINUTE_US, 10.0)
     assert [entry.held for entry in rig.labs().values()] == [CLOCK_STEP, CLOCK_STEP, None]
 
 

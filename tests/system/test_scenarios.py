@@ -7,7 +7,7 @@ from tests.support.rehearsal import rehearse
 
 ABRUPT = {  # the alarm that must come, and those that may
     "contaminant": ("residual", set()),
-    "bubbles": ("residual", {"leverage", "spec_low", "spec_high"}),
+    "bubbles": ("residual", {"leverage", "spec_low", "spec_high", "correction_unconfirmed"}),
     "lamp_change": ("residual", set()),
     "wavelength_shift": ("residual", {"spec_low"}),  # until the lab corrects it, the product reads low
     "frozen": ("frozen", set()),

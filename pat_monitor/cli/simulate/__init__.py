@@ -20,7 +20,9 @@ _EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--hours", type=_POSITIVE, help="Plant time to play, in place of the scenario's.")
 @click.option("--period", type=_POSITIVE, metavar="SECONDS", help="Plant time between readings.")
 @click.option("--seed", type=click.IntRange(min=0), help="Another seed gives other noise.")
-@click.option("--start", metavar="TIME", help='First timestamp, or "now". [default: the table\'s, or now]')
+@click.option(
+    "--start", metavar="TIME", help='First timestamp, or "now". [default: a table\'s at --speed, or now]'
+)
 @click.option(
     "--wait", is_flag=True, help="Play only as a subscribed client takes it, so that it misses nothing."
 )
@@ -90,7 +92,8 @@ def simulate(
             if not scenario and not hours:
                 plan = plan.model_copy(update={"duration_h": recording.length_us / HOUR_US})
             simulation = Simulation(plan, recording)
-            start_us = start_us if start else first_us
+            # In real time, a table's own timestamps would look like an analyzer's clock that is wrong.
+            start_us = start_us if start or (speed == 1 and not folder) else first_us
         else:
             simulation = Simulation(plan)
     if folder:

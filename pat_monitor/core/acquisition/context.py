@@ -9,9 +9,8 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.inputs import Inputs
-from pat_monitor.core.acquisition.samples import BAD, UNCERTAIN, AxisRange, Sample, same_value
-from pat_monitor.core.acquisition.signals import Signal
-from pat_monitor.core.acquisition.timeline import CLOCKS_DIFFER_US
+from pat_monitor.core.acquisition.samples import BAD, UNCERTAIN, AxisRange, Moment, Sample, same_value
+from pat_monitor.core.acquisition.signals import Heard, ReadingTime, Signal
 
 TAG = "tag:"
 
@@ -55,7 +54,7 @@ class Axes:
 
 
 class Context:
-    """A stream's signals by role. In the look-ups, `server_us` is as in `Signal.at`."""
+    """A stream's signals by role."""
 
     def __init__(self, inputs: Inputs) -> None:
         self.signals: dict[str, Signal] = {}
@@ -63,7 +62,7 @@ class Context:
         self.axis_only = True
         self.tag_names = tuple(inputs.tags)
         self._tags = [
-            (self.watch(TAG + name), (tag.max_age_s or math.inf) * 1e6) for name, tag in inputs.tags.items()
+            (self.watch(TAG + name), tag.max_age_s or math.inf) for name, tag in inputs.tags.items()
         ]
         for role in ("axis", "counter", "gate", "batch"):
             if getattr(inputs, role):
@@ -72,14 +71,19 @@ class Context:
         self._adi = inputs.adi is not None
         self._batch_chooses = bool(inputs.batch and inputs.batch.calibrations)
         self._batch: str | None = None
-        self._axis_sample: Sample | None = None
+        self._axis_sample: Heard | None = None
 
     def watch(self, role: str) -> Signal:
         self.axis_only &= role == "axis"
         return self.signals.setdefault(role, Signal())
 
-    def add(self, role: str, samples: Sequence[Sample], server_us: int) -> None:
-        self._add(self.watch(role), role, samples, server_us)
+    def add(self, role: str, samples: Sequence[Sample], moment: Moment) -> None:
+        self._add(self.watch(role), role, samples, moment)
+
+    def add_found(self, role: str, sample: Sample, moment: Moment) -> None:
+        """Take a value as we found it. Its server timestamp may only say when we looked."""
+        server_us = sample.server_us or moment.server_us
+        self.add(role, [sample._replace(server_us=min(server_us, sample.source_us or server_us))], moment)
 
     def recall(self, history: Mapping[str, Sequence[Sample]] | None) -> None:
         """Look up readings from before we listened in each role's history; None when that is done."""
@@ -87,11 +91,11 @@ class Context:
             signal.past = None
             if history is not None:
                 signal.past = Signal()
-                self._add(signal.past, role, history.get(role, ()), 0)
+                self._add(signal.past, role, history.get(role, ()), Moment(0.0, 0, 0.0))
 
-    def _add(self, signal: Signal, role: str, samples: Sequence[Sample], server_us: int) -> None:
+    def _add(self, signal: Signal, role: str, samples: Sequence[Sample], moment: Moment) -> None:
         if role != "gate" or not self._adi:
-            signal.add(samples, server_us)
+            signal.add(samples, moment)
             return
         # Between its cycles an analyzer is IDLE. That suspends nothing: its data is still the last cycle's.
         for sample in samples:
@@ -100,7 +104,7 @@ class Context:
                 sample = sample._replace(
                     value=last.value if last and not last.code & BAD else ADI_SAMPLING[0]
                 )
-            signal.add([sample], server_us)
+            signal.add([sample], moment)
 
     def interrupt(self, role: str) -> None:
         # An axis is taken to hold until another is seen, or no gap could ever be filled.
@@ -121,10 +125,10 @@ class Context:
         signal = self.signals.get("axis")
         return self.axes.axis if signal and not signal.later and signal.current is self._axis_sample else None
 
-    def axis_at(self, time_us: int, server_us: int, points: int) -> tuple[Floats | None, int]:
+    def axis_at(self, when: ReadingTime, points: int) -> tuple[Floats | None, int]:
         if (signal := self.signals.get("axis")) is None:
             return None, 0
-        sample = signal.at(time_us, server_us) or signal.current or next(iter(signal.later), None)
+        sample = signal.at(when) or signal.current or next(iter(signal.later), None)
         # Analyzers often write the new axis just after the first spectrum that has it.
         if sample and signal.later and _length(sample) != points == _length(signal.later[0]):
             sample = signal.later[0]
@@ -134,44 +138,47 @@ class Context:
             return None, Status.WRONG_AXIS.value
         return axis, 0 if len(axis) == points else Status.WRONG_LENGTH.value
 
-    def tags_at(self, time_us: int, server_us: int) -> tuple[tuple[float, ...], int]:
-        values, status = [], 0
-        for signal, max_age_us in self._tags:
-            sample = signal.at(time_us, server_us)
-            if sample is None or sample.code & BAD or not isinstance(sample.value, int | float):
-                values.append(math.nan)
-                continue
-            age_us = abs(time_us - sample.source_us)
-            if sample.source_us - time_us > CLOCKS_DIFFER_US:
-                age_us = server_us - sample.server_us
-            values.append(float(sample.value) if age_us <= max_age_us else math.nan)
-            if sample.code & UNCERTAIN:
-                status = Status.UNCERTAIN_QUALITY.value
-        return tuple(values), status
+    def tags_at(self, when: ReadingTime) -> tuple[tuple[float, ...], tuple[float, ...], int]:
+        """The tags' values, their ages in seconds, and the status that they give a reading."""
+        values, ages_s, status = [], [], 0
+        for signal, max_age_s in self._tags:
+            value, age_s, sample = math.nan, 0.0, signal.at(when)
+            if sample and not sample.code & BAD and isinstance(sample.value, int | float):
+                age_s = when.age_us(sample) / 1e6
+                value = float(sample.value) if age_s <= max_age_s else math.nan
+                if sample.code & UNCERTAIN:
+                    status = Status.UNCERTAIN_QUALITY.value
+            values.append(value)
+            ages_s.append(age_s)
+        return tuple(values), tuple(ages_s), status
 
-    def state_at(self, time_us: int, server_us: int) -> tuple[str | None, int]:
+    def state_at(self, when: ReadingTime) -> tuple[str | None, int]:
         """The batch, and the status that gate, batch and analyzer give a reading."""
         status = 0
         if gate := self.signals.get("gate"):
-            sample = gate.at(time_us, server_us)
+            sample = gate.at(when)
             if sample is None or sample.code & BAD:
                 status |= Status.MISSING_TAG.value
             elif self._closed(sample):
                 status |= Status.SUSPENDED.value
+            elif gate.changed_meanwhile(when, in_measurement=False) and not self._adi:
+                status |= Status.STATE_IN_DOUBT.value
         for role, verdicts in _ADI_VERDICTS.items():
-            sample = signal.at(time_us, server_us) if (signal := self.signals.get(role)) else None
+            sample = signal.at(when) if (signal := self.signals.get(role)) else None
             if sample and isinstance(sample.value, int):
                 status |= int(verdicts.get(sample.value, 0))
         if (batch := self.signals.get("batch")) is None:
             return None, status
-        if (label := _label(batch.at(time_us, server_us))) is not None:
+        if (label := _label(batch.at(when))) is not None:
             self._batch = label
+            if self._batch_chooses and batch.changed_meanwhile(when, in_measurement=True):
+                status |= Status.STATE_IN_DOUBT.value
         elif self._batch is None or self._batch != _label(next(iter(batch.later), None)):
             # The last known label stands in, so that a lost tag doesn't look like a new batch.
             status |= Status.MISSING_TAG.value if self._batch_chooses else 0
         return self._batch, status
 
-    def count_at(self, time_us: int) -> Sample | None:
+    def count_at(self, time_us: int) -> Heard | None:
         """The counter's sample for this time, without moving on."""
         signal = self.signals.get("counter")
         if signal is None:
@@ -191,17 +198,17 @@ class Context:
         newest = gate.newest if (gate := self.signals.get("gate")) else None
         return f"the gate tag is {_label(newest)}" if newest and self._closed(newest) else None
 
-    def _closed(self, sample: Sample) -> bool:
+    def _closed(self, sample: Heard) -> bool:
         if sample.code & BAD:
             return False
         return not isinstance(sample.value, int | float | str) or sample.value not in self._open_when
 
 
-def _length(sample: Sample) -> int | None:
+def _length(sample: Heard) -> int | None:
     return sample.value.size if isinstance(sample.value, np.ndarray) else None
 
 
-def _label(sample: Sample | None) -> str | None:
+def _label(sample: Heard | None) -> str | None:
     if sample is None or sample.code & BAD or not isinstance(sample.value, int | float | str):
         return None
     whole = isinstance(sample.value, float) and sample.value.is_integer()

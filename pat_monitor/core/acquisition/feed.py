@@ -26,15 +26,14 @@ from pat_monitor.core.acquisition.samples import (
     Sample,
     same_value,
 )
-from pat_monitor.core.acquisition.scans import Scans
-from pat_monitor.core.acquisition.timeline import Timeline, regular_spacing_us
+from pat_monitor.core.acquisition.scans import Scans, TagClocks
+from pat_monitor.core.acquisition.signals import SAME_CLOCK_US, ReadingTime
+from pat_monitor.core.acquisition.timeline import DAY_US, PRESENT_S, Arrival, Timeline, regular_spacing_us
 from pat_monitor.core.events import CLOCK_STEP, Delivery, Gap, Reading
 
 SETTLE_S = 0.5  # how long a reading waits for a value that usually comes with it
-PRESENT_S = 10.0  # a reading is the present for this long, or until the next is due
 
 OVERFLOWED = Doubt("the server's queue overflowed", True)
-_LONGEST_OVERLAP_US = 86_400_000_000  # a clock that goes back further was reset, and was right before
 _BACKFILLED = Status.BACKFILLED.value
 
 # A sample, its arrival, its age then in seconds, a doubt about the step to it, and whether it came first.
@@ -62,10 +61,12 @@ class Feed:
         self.stream = stream
         self.context = Context(inputs)
         self.timeline: Timeline = before.timeline if before else Timeline(resume_us)
+        self.timeline.delay_s, self.timeline.period_s = inputs.delay_s, inputs.period_s or 0.0
         self.hole: Hole | None = None
         self._trigger = "spectrum" if inputs.spectrum or inputs.adi else "counter" if inputs.counter else None
         self.triggers = [self._trigger] if self._trigger else [TAG + name for name in inputs.tags]
         self._scans = None if self._trigger else Scans(inputs.period_s)
+        self._tag_clocks = TagClocks()
         self._period_s = inputs.period_s
         self._losses = Losses(inputs.period_s)
         self._waiting: deque[_Waiting] = deque()
@@ -110,14 +111,15 @@ class Feed:
     def refresh(self, role: str, sample: Sample, moment: Moment) -> None:
         """Restore a value that was known before an interruption. It makes no reading."""
         if role != "spectrum":
-            self.context.add(role, [sample], moment.server_us)
+            self.context.add_found(role, sample, moment)
 
     def take(self, role: str, samples: Sequence[Sample], moment: Moment) -> None:
-        if role != "spectrum":
-            self.context.add(role, samples, moment.server_us)
         first = role in self._fresh
         if first:
             self._fresh.remove(role)
+            self.refresh(role, samples[0], moment)
+        if role != "spectrum":
+            self.context.add(role, samples[first:], moment)
         if role == self._trigger:
             if first:
                 self._take_first(samples[0], moment)
@@ -126,7 +128,7 @@ class Feed:
             if first:
                 self._scan_since_s = moment.now_s
                 self._first_tags[role] = samples[0]
-            self._scans.add(role, samples[first:])
+            self._scans.add(role, self._tag_clocks.aligned(role, samples[first:], moment.server_us))
 
     def _take_changes(self, samples: Sequence[Sample], moment: Moment) -> None:
         now_us, unseen_s = moment.server_us, moment.unseen_s
@@ -159,14 +161,15 @@ class Feed:
                 self._doubt = None
             return
         oldest_us = min(filter(None, (sample.source_us, sample.server_us, moment.server_us)), default=0)
-        self._waiting.append((sample, moment, (moment.server_us - oldest_us) / 1e6, self._doubt, True))
+        age_s = (moment.server_us - oldest_us) / 1e6
+        self._waiting.append((sample, moment, age_s, self._doubt, True))
         self.newest, self._doubt = sample, None
 
     def _take_scans(self, scans: Scans, moment: Moment, patient: bool) -> None:
         if self._first_tags:
             if patient and self._fresh and moment.now_s - self._scan_since_s < SETTLE_S:
                 return  # the other tags' first values may be in the next message
-            last = max(self._first_tags.values(), key=lambda sample: sample.source_us)
+            last = self._tag_clocks.newest(self._first_tags.values(), moment.server_us)
             stamped_us = self.newest.source_us if self.newest else 0
             if last.source_us >= stamped_us and not all(s.code & BAD for s in self._first_tags.values()):
                 self._take_first(Sample(None, 0, last.source_us, last.server_us), moment)
@@ -192,23 +195,30 @@ class Feed:
             self.close()
         plain = context.axis_only and not self._period_s
         while waiting:
-            sample, arrival, age_s, doubt, first = waiting[0]
+            sample, heard, age_s, doubt, first = waiting[0]
             value, code, source_us, server_us = sample
-            server_us = server_us or arrival.server_us
-            waited_s = moment.now_s - arrival.now_s
+            waited_s = moment.now_s - heard.now_s
             status = _BACKFILLED if age_s + waited_s > PRESENT_S and self._is_past(age_s + waited_s) else 0
+            queued_s = max(age_s, 0.0)
+            arrival = Arrival(
+                server_us or heard.server_us,
+                heard.server_us - round(1e6 * queued_s),
+                (moment.wall_us or moment.server_us) - round(1e6 * (waited_s + (0.0 if first else queued_s))),
+                heard.now_s - queued_s,
+            )
 
             # The short path: a Good spectrum on a known axis or none, with nothing to look up or count.
-            if plain and not (doubt or code) and type(value) is np.ndarray and value.ndim == 1:
+            if plain and not (doubt or code or first) and type(value) is np.ndarray and value.ndim == 1:
                 axis = context.steady_axis()
                 if len(value) == len(axis) if axis is not None else len(value) and not context.signals:
-                    time_us = timeline.place(source_us, server_us)
-                    if time_us != source_us:
-                        status |= self._replaced(out, source_us, time_us)
-                    out.readings.append(Reading(self.stream, time_us, value, axis, (), status, None, ()))
+                    time_us, timing = self._place(out, source_us, arrival)
+                    out.readings.append(
+                        Reading(self.stream, time_us, value, axis, (), status | timing, None, ())
+                    )
                     waiting.popleft()
                     continue
 
+            server_us = server_us or heard.server_us
             if patient and waited_s < SETTLE_S and not self._scans:
                 points = value.size if isinstance(value, np.ndarray) else 0
                 if context.lags(source_us or server_us, points):
@@ -217,13 +227,41 @@ class Feed:
             if hole and _spectrum(value) is not None and same_value(value, hole.last_value):
                 waiting.popleft()  # some servers, open62541 among them, stamp it anew for a subscriber
                 continue
-            loss = self._loss(source_us, server_us, hole.doubt if hole else doubt, hole)
-            if loss and patient and not hole and timeline.keeps(source_us, server_us):
+            stands = timeline.keeps(source_us, arrival)
+            loss = self._loss(source_us or server_us, stands, hole.doubt if hole else doubt, hole)
+            if loss and patient and not hole and stands:
                 cause = Doubt(loss.reason, bool(doubt and doubt.strong))
                 self.hole = Hole(timeline.last_us, source_us, cause, timeline.rhythm_us())
                 return
-            self._emit(out, sample, server_us, status, loss, heard=not (first and status))
+            after_us = timeline.last_us
+            time_us, timing = self._place(out, source_us, arrival, found=first)
+            if first and status:
+                when = ReadingTime(source_us or server_us)  # its tags must be as old as it is
+            else:
+                when = self._when(source_us or server_us, server_us, heard, timing)
+            self._emit(out, sample, (after_us, time_us), when, status | timing, loss)
             waiting.popleft()
+
+    def _place(
+        self, out: Delivery, source_us: int, arrival: Arrival, *, found: bool = False
+    ) -> tuple[int, int]:
+        time_us, status = self.timeline.place(source_us, arrival, found=found)
+        # A clock that goes back by more than a day was reset, and was right before.
+        if status and time_us - (stepped_us := self.timeline.stepped_to_us) < DAY_US:
+            out.gaps.append(
+                Gap(stream=self.stream, after_us=stepped_us, before_us=time_us, missing=0, reason=CLOCK_STEP)
+            )
+        return time_us, status
+
+    def _when(self, source_us: int, server_us: int, heard: Moment, timing: int) -> ReadingTime:
+        if timing & _BACKFILLED:
+            return ReadingTime(source_us, server_us)
+        made_us = source_us + self.timeline.slow_us
+        if made_us > server_us - SAME_CLOCK_US or (
+            timing & Status.TIME_REPLACED and not self.timeline.slow_us
+        ):
+            made_us = server_us
+        return ReadingTime(source_us, server_us, made_us, heard.now_s - heard.unseen_s)
 
     def _is_past(self, age_s: float) -> bool:
         return age_s > (self._period_s or (self.timeline.rhythm_us() or 0) / 1e6)
@@ -248,8 +286,9 @@ class Feed:
         samples = [s for s in samples if s.source_us > hole.after_us]
         hole.rhythm_us = hole.rhythm_us or regular_spacing_us([sample.source_us for sample in samples])
         for sample in samples:
-            loss = self._loss(sample.source_us, sample.source_us, hole.doubt, hole)
-            self._emit(out, sample, sample.source_us, _BACKFILLED, loss, heard=False)
+            loss = self._loss(sample.source_us, True, hole.doubt, hole)
+            step = self.timeline.last_us, self.timeline.recall(sample.source_us)
+            self._emit(out, sample, step, ReadingTime(sample.source_us), _BACKFILLED, loss)
             hole.doubt = weak
         hole.after_us = until_us
         self.context.recall(None)
@@ -261,55 +300,40 @@ class Feed:
         if not exhausted:
             self.hole.doubt = Doubt(self.hole.doubt.reason, True)
 
-    def _loss(self, source_us: int, server_us: int, doubt: Doubt | None, hole: Hole | None) -> Loss | None:
+    def _loss(self, source_us: int, stands: bool, doubt: Doubt | None, hole: Hole | None) -> Loss | None:
         timeline, context = self.timeline, self.context
-        counter = context.count_at(source_us or server_us)
+        counter = context.count_at(source_us)
         if not timeline.last_us or not (doubt or counter or self._period_s):
             return None
-        timed = timeline.keeps(source_us, server_us) and not context.paused_before(source_us)
+        timed = stands and not context.paused_before(source_us)
         unsure = doubt or (counter and counter.source_us != source_us)
         rhythm_us = hole.rhythm_us if hole else timeline.rhythm_us() if unsure else None
         spacing_us = source_us - timeline.last_us if timed else None
         return self._losses.before(source_us, spacing_us, counter, doubt, rhythm_us)
 
     def _emit(
-        self, out: Delivery, sample: Sample, server_us: int, status: int, loss: Loss | None, *, heard: bool
-    ) -> None:
-        """`heard` is false for a reading from before we listened, whose tags must be as old as it is."""
-        context, after_us = self.context, self.timeline.last_us
-        time_us = self.timeline.place(sample.source_us, server_us)
-        if time_us != sample.source_us:
-            status |= self._replaced(out, sample.source_us, time_us)
-        if loss:
+        self, out: Delivery, sample: Sample, step: tuple[int, int], when: ReadingTime, status: int,
+        loss: Loss | None,
+    ) -> None:  # fmt: skip
+        """`step` is from the last reading's time to this one's."""
+        context, (after_us, time_us) = self.context, step
+        if loss and after_us < time_us:
             missing, reason = loss
             out.gaps.append(
                 Gap(stream=self.stream, after_us=after_us, before_us=time_us, missing=missing, reason=reason)
             )
-        at = (sample.source_us or server_us, server_us if heard else 0)
         if counter := context.signals.get("counter"):
-            self._losses.passed(context.count_at(at[0]), loss)
-            counter.at(*at)
-        spectrum, axis, quality = self._measured(sample, at)
-        tags, tag_status = context.tags_at(*at)
-        batch, state = context.state_at(*at)
+            self._losses.passed(context.count_at(when.source_us), loss)
+            counter.at(when)
+        spectrum, axis, quality = self._measured(sample, when)
+        tags, ages_s, tag_status = context.tags_at(when)
+        batch, state = context.state_at(when)
         status |= quality | tag_status | state
         out.readings.append(
-            Reading(self.stream, time_us, spectrum, axis, tags, status, batch, context.tag_names)
+            Reading(self.stream, time_us, spectrum, axis, tags, status, batch, context.tag_names, ages_s)
         )
 
-    def _replaced(self, out: Delivery, source_us: int, time_us: int) -> int:
-        """The status of a reading whose timestamp could not stand."""
-        behind = self.timeline.behind
-        # The second reading shows that it was the clock, and not one wild stamp.
-        if behind == 2 and time_us - source_us < _LONGEST_OVERLAP_US:
-            out.gaps.append(
-                Gap(stream=self.stream, after_us=source_us, before_us=time_us, missing=0, reason=CLOCK_STEP)
-            )
-        return (Status.TIME_REPLACED | (Status.CLOCK_STEPPED if behind else 0)).value
-
-    def _measured(
-        self, sample: Sample, at: tuple[int, int]
-    ) -> tuple[NDArray[Any] | None, Floats | None, int]:
+    def _measured(self, sample: Sample, when: ReadingTime) -> tuple[NDArray[Any] | None, Floats | None, int]:
         status = Status.UNCERTAIN_QUALITY.value if sample.code & UNCERTAIN else 0
         if sample.code & BAD:
             return None, None, Status.BAD_QUALITY.value
@@ -321,7 +345,7 @@ class Feed:
             return None, None, (Status.WRONG_LENGTH if matrix else Status.EMPTY).value
         if isinstance(sample.value, Curve):
             return spectrum, self.context.axes.of(sample.value.x, len(spectrum)), status
-        axis, axis_status = self.context.axis_at(*at, len(spectrum))
+        axis, axis_status = self.context.axis_at(when, len(spectrum))
         return spectrum, axis, status | axis_status
 
 

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from pat_monitor.core.acquisition.samples import Doubt, Sample
+from pat_monitor.core.acquisition.samples import Doubt
+from pat_monitor.core.acquisition.signals import Heard
 
 
 class Loss(NamedTuple):
@@ -24,7 +25,7 @@ class Losses:
         self,
         time_us: int,
         spacing_us: int | None,
-        counter: Sample | None,
+        counter: Heard | None,
         doubt: Doubt | None,
         rhythm_us: float | None,
     ) -> Loss | None:
@@ -44,7 +45,7 @@ class Losses:
             return Loss(by_time, doubt.reason if doubt else "no reading came in the expected period")
         return None
 
-    def passed(self, counter: Sample | None, loss: Loss | None) -> None:
+    def passed(self, counter: Heard | None, loss: Loss | None) -> None:
         """Note that the reading has been delivered, after `loss`."""
         if counter and counter.value != self._count:
             self._count = int(counter.value)

@@ -1,12 +1,15 @@
 """When a stream of tags alone has a reading: once for each scan in which any of them changed."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from pat_monitor.core.acquisition.lead import Lead
 from pat_monitor.core.acquisition.samples import OVERFLOW, Sample
 
 SCAN_US = 250_000
 STRAGGLER_US = 10_000_000
+_OTHER_CLOCK_US = 2_000_000
 
 
 @dataclass
@@ -19,6 +22,37 @@ class _Scan:
 
 def _time_us(sample: Sample) -> int:
     return sample.source_us or sample.server_us
+
+
+class TagClocks:
+    """Puts the timestamps of a stream's tags on one clock: of theirs, the nearest to the server's."""
+
+    def __init__(self) -> None:
+        self._leads: defaultdict[str, Lead] = defaultdict(Lead)  # by role
+        self._leads_us: dict[str, int] = {}  # of each role's last change, over the server's clock
+
+    def aligned(self, role: str, samples: Sequence[Sample], server_us: int) -> list[Sample]:
+        aligned = []
+        for sample in samples:
+            known_us = sample.server_us or server_us
+            lead_us = self._leads_us[role] = (sample.source_us or known_us) - known_us
+            # A timestamp that is behind may be a backlog's, until its lag has proved steady.
+            steady = self._leads[role].observe(lead_us / 1e6, known_us / 1e6)
+            if abs(lead_us) > _OTHER_CLOCK_US and (steady or lead_us > 0):
+                usual_us = min(self._leads_us.values(), key=abs)
+                if abs(usual_us) <= _OTHER_CLOCK_US or (steady and abs(lead_us - usual_us) > _OTHER_CLOCK_US):
+                    sample = sample._replace(source_us=known_us + usual_us)
+            aligned.append(sample)
+        return aligned
+
+    @staticmethod
+    def newest(found: Iterable[Sample], server_us: int) -> Sample:
+        """Of the tags' first values, the last. One from a clock that is ahead counts only if all are."""
+
+        def rank(one: Sample) -> tuple[bool, int]:
+            return one.source_us <= max(one.server_us, server_us) + _OTHER_CLOCK_US, one.source_us
+
+        return max(found, key=rank)
 
 
 class Scans:

@@ -81,8 +81,10 @@ export function correctionPanel(subject) {
   return {
     element: h("section", { "aria-label": "Correction" }, h("div.bar", h("h2", "Correction"), button("Reset", reset)), state, history),
     update(_, known, { id }) {
-      const { mode, revision, pairs, held, proposal, proposed_value, validation } = known.correction;
-      const review = () => approve(stream, proposal, `Approve the correction of ${property}`, effectOf(known));
+      const { mode, revision, pairs, held, step, proposal, proposed_value, validation } = known.correction;
+      const stepped = !held && step && `The correction has followed a step of ${signed(step)} that left no trace in the readings. `;
+      const effect = stepped ? "Approve it if the lab values are known to be right. The value is then trusted again." : effectOf(known);
+      const review = () => approve(stream, proposal, `Approve the correction of ${property}`, effect);
       fill(
         state,
         h(
@@ -94,7 +96,7 @@ export function correctionPanel(subject) {
         h(
           "div.callout",
           { hidden: !held && !proposal },
-          h("p", held ? `The correction is held: ${held}. ` : "A new correction waits for approval. ", proposal && h("span.live", effectOf(known))),
+          h("p", held ? `The correction is held: ${held}. ` : stepped || "A new correction waits for approval. ", proposal && h("span.live", effect)),
           proposal && button("Approve", review, "main"),
         ),
         agreement(validation),

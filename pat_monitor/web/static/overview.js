@@ -9,7 +9,7 @@ const FIRST_SHOWN = 100; // a browser takes long to lay out hundreds of rows eac
 const HEADER = ["Stream", "Analyzer", "Property", ["Value", "number"], "", ["95% interval", "extra"], ["Last reading", "extra"], "Alarms"];
 
 export const healthBadge = ({ health }) => h(`span.live.badge.${health}`, words(health));
-export const doubt = (known) => known.value != null && !known.trusted && badge("warning", "not trusted");
+export const doubt = (known) => known.value != null && !known.trusted && h("span.badge.warning", { title: known.reasons.map(words).join(", ") }, "not trusted");
 
 function rows(stream, alarms) {
   return (stream.properties.length ? stream.properties : [{}]).map((known, place) =>

@@ -1,0 +1,88 @@
+"""Whether the lab values bear out a correction, and whether it has taken a step that nothing explains.
+
+A learner may move far on one value, and follows three that agree. Neither is known to be right: the one
+may be a slip, and the three may be another reactor's.
+"""
+
+from dataclasses import dataclass, replace
+from statistics import median
+
+_LARGE, _MISS = 3.0, 4.0  # in standard errors: a move of the correction, and a lab value's surprise
+_FEWEST, _MOST = 11, 21  # surprises, whose median raises the standard error above the calibration's
+_MEDIAN_SIZE = 0.6745  # of a standard normal value
+_TRACE = 3.0  # the factor by which Q must have changed
+_STEP_LAPSES = 60  # lab values that agree with the correction
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confirmation:
+    """The state after some lab pairs. Sizes are in the property's unit."""
+
+    unconfirmed: bool = False
+    step: float = 0.0  # that the correction has followed, and that left no trace in the readings
+    since_step: int = 0  # values that agreed
+    moved: float = 0.0  # since the correction was last confirmed
+    agreed: bool = False  # whether it ever was
+    agreed_q: float | None = None  # of that pair's reading
+    traced: bool = False  # whether a reading since then was unlike that one
+    left: float | None = None  # the last lab value, less the prediction that has learned from it
+    surprises: tuple[float, ...] = ()  # their sizes
+
+    def after(
+        self, surprise: float, move: float, *, error: float | None, q: float | None, q_limit: float | None
+    ) -> "Confirmation":
+        """Take a lab value that lay `surprise` from the corrected prediction, and moved that by `move`.
+
+        `error` is the calibration's, and `q_limit` its warning limit.
+
+        >>> lone = Confirmation().after(3.0, 1.0, error=0.1, q=None, q_limit=None)
+        >>> lone.unconfirmed, lone.after(2.0, 1.9, error=0.1, q=None, q_limit=None).unconfirmed
+        (True, False)
+        """
+        sizes = (*self.surprises, *[0.0] * (_FEWEST - len(self.surprises)))
+        sigma = max(error or 0.0, median(sizes) / _MEDIAN_SIZE)
+        large, miss = _LARGE * sigma, _MISS * sigma
+        left, moved = surprise - move, self.moved + move
+        last_left = None if self.left is None else self.left - move
+        new = replace(
+            self,
+            moved=moved,
+            left=left,
+            traced=self.traced or _differs(q, self.agreed_q, q_limit),
+            surprises=(*self.surprises, abs(surprise))[-_MOST:],
+        )
+        if abs(surprise) <= miss or (last_left is not None and max(abs(left), abs(last_left)) <= large):
+            return new._confirmed(q, large)
+        contradicted = (
+            last_left is not None and left * last_left > 0 and min(abs(left), abs(last_left)) > large
+        )
+        return replace(new, unconfirmed=abs(moved) > large or contradicted or not self.agreed)
+
+    def _confirmed(self, q: float | None, large: float) -> "Confirmation":
+        step, since = self.step, self.since_step + 1
+        if self.agreed and not self.traced and abs(self.moved) > large:
+            step, since = step + self.moved, 0
+        elif step:
+            step += self.moved
+        if abs(step) <= large or since >= _STEP_LAPSES:
+            step, since = 0.0, 0
+        return replace(
+            self,
+            unconfirmed=False,
+            step=step,
+            since_step=since,
+            moved=0.0,
+            agreed=True,
+            agreed_q=q,
+            traced=False,
+        )
+
+    def approved(self) -> "Confirmation":
+        """A person has vouched for the step."""
+        return replace(self, step=0.0, since_step=0)
+
+
+def _differs(q: float | None, before: float | None, limit: float | None) -> bool:
+    if q is None or before is None or limit is None:
+        return False
+    return max(q, before) > max(limit, _TRACE * min(q, before))

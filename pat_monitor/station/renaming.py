@@ -1,0 +1,65 @@
+"""A stream that is renamed keeps its corrections and alarms. One that only looks renamed must say so."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pat_monitor.config.streams import Stream
+from pat_monitor.core.alarms import AlarmBoard
+from pat_monitor.core.setup import Setup
+from pat_monitor.errors import raise_problems
+from pat_monitor.history.store import Store
+
+
+def renamed_streams(store: Store, board: AlarmBoard, setup: Setup) -> dict[str, str]:
+    """By new name: the name whose state it is to take over. Raises InputError if that is left open."""
+    streams, lineups = setup.site.streams, store.notes.all("lineups")
+    gone = lineups.keys() - streams.keys()
+    renamed: dict[str, str] = {}
+    problems = []
+    for name, settings in streams.items():
+        former = settings.former_name
+        if name in lineups or not lineups:
+            if former in gone:
+                problems.append(f"streams.{name}.former_name: {name} has a state of its own; remove this key")
+        elif former in gone and former not in renamed.values():
+            renamed[name] = former
+        elif former is not None:
+            known = ", ".join(sorted(gone - set(renamed.values()))[:10]) or "none"
+            problems.append(
+                f"streams.{name}.former_name: no stream {former!r} has left the configuration; "
+                f"those that have: {known}"
+            )
+    left = sorted(gone - set(renamed.values()))
+    for name in (name for name in streams if left and name not in lineups and name not in renamed):
+        if not (streams[name].starts_afresh or streams[name].former_name):
+            problems += list(_look_alikes(store, board, setup, name, left, lineups))[:1]
+    raise_problems("the configuration", problems)
+    return renamed
+
+
+def _look_alikes(
+    store: Store, board: AlarmBoard, setup: Setup, name: str, left: list[str], lineups: Mapping[str, Any]
+) -> Iterator[str]:
+    for old in left:
+        if (nodes := store.notes.get("nodes", old)) is None:  # 0.1.0 kept only the calibrations
+            alike = set(lineups[old]["names"]) & set(setup.lineups[name].names)
+        else:
+            alike = set(nodes) & set(nodes_of(setup.site.streams[name]))
+        if alike and (store.corrections.any_revision(old) or any(one.listed for one in board.of(old))):
+            yield (
+                f"streams.{name}: it looks like {old!r} under a new name, and would lose that stream's "
+                f'corrections and alarms. Add former_name = "{old}" to take them over, '
+                "or starts_afresh = true"
+            )
+
+
+def nodes_of(settings: Stream) -> list[str]:
+    """What a stream is known by, whatever its name: where it reads, and where it writes."""
+    folder = settings.folder and f"{settings.folder.path}/{settings.folder.pattern}"
+    reads = (
+        settings.spectrum
+        or settings.adi
+        or folder
+        or " ".join(sorted(t.node for t in settings.tags.values()))
+    )
+    return [reads, *settings.write_nodes]
