@@ -12,6 +12,7 @@ from pat_monitor.core.acquisition.samples import BAD, CODE, Sample
 from pat_monitor.core.acquisition.signals import MOST_SAMPLES
 from pat_monitor.core.events import Delivery
 from pat_monitor.opcua import decoding
+from pat_monitor.opcua.channel import TOO_MUCH, ends_connection, explain, status_name
 from pat_monitor.opcua.items import UNKNOWN_SIZE, value_bytes
 from pat_monitor.opcua.session import Session
 from pat_monitor.opcua.subscription import MESSAGE_BYTES
@@ -21,32 +22,58 @@ LARGEST_PAGE = 1000
 _PAST_US = 1000  # the end of a period is left out, and its sample would show that all has been read
 # Markers that a historian makes up; no analyzer sent them.
 _MARKERS = (StatusCodes.BadBoundNotFound, StatusCodes.BadBoundNotSupported, StatusCodes.BadNoData)
+# A historian that keeps only source timestamps refuses a request for both. Part 11 names the first code.
+_NO_SERVER_STAMPS = (
+    "BadTimestampsToReturnInvalid",
+    "BadTimestampNotSupported",
+    "BadInvalidTimestampArgument",
+)
 
 
 async def history_page(
     session: Session, node: ua.NodeId, start_us: int, end_us: int, most: int
 ) -> list[Sample] | None:
-    """Up to `most` samples from `start_us` towards `end_us`; None if the node has no history.
+    """Up to `most` samples from `start_us` towards `end_us`. None, with a warning, if the server refuses."""
+    stamps = ua.TimestampsToReturn.Both
+    while True:
+        try:
+            samples = await _read_raw(session, node, start_us, end_us, most, stamps)
+        except (UaStatusCodeError, decoding.DecodeError) as error:
+            if ends_connection(error):
+                raise  # the history will still be there once we have reconnected
+            refusal = status_name(error.code) if isinstance(error, UaStatusCodeError) else ""
+            if refusal == "BadNoData":
+                return []
+            if refusal in _NO_SERVER_STAMPS and stamps == ua.TimestampsToReturn.Both:
+                stamps = ua.TimestampsToReturn.Source
+            elif refusal in TOO_MUCH and most > 2:
+                most = max(2, most // 4)
+            else:
+                session.warn_once(f"the history of {node.to_string()} can't be read: {explain(error)}")
+                return None
+        else:
+            return [s for s in samples if s.source_us and s.code & CODE not in _MARKERS]
 
-    Not every server gives continuation points, so we page by timestamp and hand them back.
-    """
+
+async def _read_raw(
+    session: Session, node: ua.NodeId, start_us: int, end_us: int, most: int, stamps: ua.TimestampsToReturn
+) -> list[Sample]:
+    """Not every server gives continuation points, so we page by timestamp and hand them back."""
     start, end = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=us) for us in (start_us, end_us))
     request = ua.HistoryReadRequest()
     request.Parameters = ua.HistoryReadParameters(
         ua.ReadRawModifiedDetails(False, start, end, most, False),
-        ua.TimestampsToReturn.Both,
+        stamps,
         False,
         [ua.HistoryReadValueId(node)],
     )
-    try:
-        code, point, samples = decoding.history_response(await session.exchange(request, extra_s=SEARCH_S))
-    except (UaStatusCodeError, decoding.DecodeError):
-        return None
+    code, point, samples = decoding.history_response(await session.exchange(request, extra_s=SEARCH_S))
     if point:
         request.Parameters.ReleaseContinuationPoints = True
         request.Parameters.NodesToRead[0].ContinuationPoint = point
         await session.exchange(request)
-    return None if code & BAD else [s for s in samples if s.source_us and s.code & CODE not in _MARKERS]
+    ua.StatusCode(ua.UInt32(code & CODE if code & BAD else 0)).check()
+    return samples
 
 
 async def _span(session: Session, node: ua.NodeId, start_us: int, end_us: int) -> tuple[list[Sample], int]:
@@ -58,7 +85,9 @@ async def _span(session: Session, node: ua.NodeId, start_us: int, end_us: int) -
     samples = [s for s in earlier[:1] if backwards and s.source_us <= start_us]
     at_us = start_us
     while at_us < end_us and len(samples) < MOST_SAMPLES - LARGEST_PAGE - 1:
-        page = await history_page(session, node, at_us, end_us + _PAST_US, LARGEST_PAGE) or []
+        page = await history_page(session, node, at_us, end_us + _PAST_US, LARGEST_PAGE)
+        if page is None:  # the last value that we have must not pass for the value from here on
+            return [*samples, Sample(None, StatusCodes.BadDataUnavailable, at_us + 1)], end_us
         new = [s for s in page if not samples or s.source_us > samples[-1].source_us]
         if not new:
             return samples, end_us

@@ -34,10 +34,26 @@ MODES = {
 }
 FAULTS = (OSError, UaError, DecodeError, InputError, exceptions.InvalidSignature)
 LOGIN_REFUSED = ("BadUserAccessDenied", "BadIdentityTokenRejected", "BadIdentityTokenInvalid")
+SERVER_FULL = ("BadTooManySessions", "BadMaxConnectionsReached", "BadLicenseLimitsExceeded")
+TOO_MUCH = ("BadTooManyOperations", "BadResponseTooLarge", "BadEncodingLimitsExceeded")
+_CONNECTION_ENDED = (
+    "BadSessionIdInvalid",
+    "BadSessionClosed",
+    "BadSessionNotActivated",
+    "BadSecureChannelIdInvalid",
+    "BadSecureChannelClosed",
+    "BadSecureChannelTokenUnknown",
+    "BadTcpSecureChannelUnknown",
+)
 
 
 def status_name(code: int) -> str:
     return str(ua.StatusCode(ua.UInt32(code & 0xFFFF_0000)).name)
+
+
+def ends_connection(error: BaseException) -> bool:
+    """Whether a refusal is about the session or its channel, and so says nothing of the request."""
+    return isinstance(error, UaStatusCodeError) and status_name(error.code) in _CONNECTION_ENDED
 
 
 def explain(error: BaseException) -> str:
@@ -50,6 +66,8 @@ def explain(error: BaseException) -> str:
             )
         if name.startswith("BadCertificate") or name == "BadSecurityChecksFailed":
             return f"the server refused our certificate ({name}); add it to the server's trust list"
+        if name in SERVER_FULL:
+            return f"the server has no session to spare ({name}); close another client, or raise its limit"
         return f"the server answered {name}"
     if isinstance(error, TimeoutError):
         return "the server did not answer in time"
@@ -68,7 +86,6 @@ def new_client(server: Server) -> Client:
     client = Client(server.url, timeout=server.timeout_s)
     client.name = client.description = "pat-monitor"
     client.product_uri = client.application_uri = "urn:pat-monitor"
-    client.session_timeout = int(server.hold_s * 1000)
     client.uaclient.pre_request_hook = None
     return client
 

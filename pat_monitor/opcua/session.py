@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -22,9 +23,10 @@ from pat_monitor.errors import InputError
 from pat_monitor.opcua import channel, decoding, trust
 from pat_monitor.opcua.wire import Wire
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 NODES_A_CALL = 50  # small servers refuse more
-_TOO_MUCH = ("BadTooManyOperations", "BadResponseTooLarge", "BadEncodingLimitsExceeded")
 
 
 def batches(things: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -52,6 +54,7 @@ class Session:
         self.namespaces: list[str] = []
         self.started = ""  # the server's start time, which tells one run of it from another
         self.server_us = 0  # its clock at the last read
+        self.lifetime_s = 0.0  # how long the server keeps the session without us
         self._name, self._pki_dir, self._ticket_file = name, pki_dir, ticket_file
         self._client = channel.new_client(server)
         self._wire: Wire | None = None
@@ -59,6 +62,14 @@ class Session:
         self._renew_at_s = 0.0
         self._nodes_a_read = NODES_A_CALL
         self._ticket: _Ticket | None = None
+        self._found_down = False  # the server's port was closed since we last had the session
+        self._warned: set[str] = set()
+
+    def warn_once(self, message: str) -> None:
+        """Log a shortcoming of the server, once in each session."""
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning("%s: %s", self.server.url, message)
 
     async def connect(self) -> bool:
         """Connect, and return whether the session is the one that we had."""
@@ -69,8 +80,10 @@ class Session:
             return True
         await self._open()
         try:
+            # asyncua would ask for what the server granted last time.
+            self._client.session_timeout = int(self.server.hold_s * 1000)
             created = await self._client.create_session()
-            self._ticket = None
+            self._ticket, self.lifetime_s, self._warned = None, created.RevisedSessionTimeout / 1000, set()
             await self._activate(created.ServerEndpoints)
             self.started = await self._read_server()
         except BaseException:
@@ -89,11 +102,9 @@ class Session:
 
     async def _reclaim(self, ticket: _Ticket) -> bool:
         token = ua.NodeId.from_string(ticket.token)
-        if isinstance(token.Identifier, int):
-            # A server that numbers its tokens may, after a restart, have given ours to another client.
-            async with Session(self._name, self.server, self._pki_dir) as visitor:
-                if visitor.started != ticket.server_started:
-                    return False
+        if isinstance(token.Identifier, int) and await self._may_be_another_s(ticket):
+            self._forget()
+            return False
         await self._open()
         self._client.uaclient.session.restore_authentication_token(token)
         self._client._server_nonce = bytes.fromhex(ticket.nonce) or None  # type: ignore[assignment]
@@ -101,8 +112,29 @@ class Session:
         try:
             await self._activate(await self._client.get_endpoints())
             self._keep_ticket(ticket.server_started)
-            return await self._read_server() == ticket.server_started
+            if await self._read_server() == ticket.server_started:
+                return True
+            self._forget()
         except UaStatusCodeError:
+            pass
+        return False
+
+    async def _may_be_another_s(self, ticket: _Ticket) -> bool:
+        """A server that numbers its tokens may, after a restart, have given ours to another client."""
+        try:
+            async with Session(self._name, self.server, self._pki_dir) as visitor:
+                return visitor.started != ticket.server_started
+        except ConnectionRefusedError:
+            self._found_down = True
+            raise
+        except UaStatusCodeError as error:
+            if channel.status_name(error.code) not in channel.SERVER_FULL:
+                raise
+            # Our own session may be what fills the server. On a secured channel, a server gives a session
+            # only to the certificate that made it (Part 4, ActivateSession), so claiming it is safe.
+            # On an open one, wait for room if there was a sign of a restart.
+            if self._found_down and self.server.security == "none":
+                raise
             return False
 
     async def _activate(self, endpoints: list[ua.EndpointDescription]) -> None:
@@ -141,6 +173,7 @@ class Session:
         return self.namespaces != before
 
     def _keep_ticket(self, started: str | None = None) -> None:
+        self._found_down = False
         self._ticket = _Ticket(
             url=self.server.url,
             token=self._client.uaclient.session.authentication_token.to_string(),
@@ -202,7 +235,7 @@ class Session:
             try:
                 server_us, found = decoding.read_response(await self.exchange(request))
             except UaStatusCodeError as error:
-                if len(some) == 1 or channel.status_name(error.code) not in _TOO_MUCH:
+                if len(some) == 1 or channel.status_name(error.code) not in channel.TOO_MUCH:
                     raise
                 self._nodes_a_read = len(some) // 2
                 continue

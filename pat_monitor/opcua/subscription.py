@@ -15,7 +15,7 @@ from pat_monitor.clock import steady_s, wall_us
 from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment
 from pat_monitor.errors import InputError
 from pat_monitor.opcua import decoding
-from pat_monitor.opcua.channel import explain
+from pat_monitor.opcua.channel import ends_connection, explain
 from pat_monitor.opcua.decoding import DecodeError, Message
 from pat_monitor.opcua.items import Item, News, WatchEnded
 from pat_monitor.opcua.nodes import node_problem
@@ -54,6 +54,7 @@ class Subscription:
         self._id = 0
         self._expected = 1
         self._keep_alive_s = KEEP_ALIVE_S
+        self._interval_s, self._lifetime_s = session.server.publish_interval_s, 0.0  # as granted
         self._most_values = 32
         self._held: tuple[Message, float] | None = None  # a response, and when we asked for it
         self._unstored: list[int] = []
@@ -61,26 +62,63 @@ class Subscription:
         self._drained_s = 0.0
 
     def _timing(self) -> dict[str, float]:
+        """Servers count a subscription's lifetime in publishing intervals, at the length that they grant."""
         server = self._session.server
         keep_alive = max(1, int(KEEP_ALIVE_S / server.publish_interval_s))
+        lifetime = math.ceil(server.hold_s / min(server.publish_interval_s, self._interval_s))
         return {
             "RequestedPublishingInterval": server.publish_interval_s * 1000,
             "RequestedMaxKeepAliveCount": keep_alive,
-            "RequestedLifetimeCount": min(
-                2**31, max(3 * keep_alive, int(server.hold_s / server.publish_interval_s))
-            ),
+            "RequestedLifetimeCount": min(2**31, max(3 * keep_alive, lifetime)),
             "MaxNotificationsPerPublish": self._most_values,
         }
 
-    async def start(self) -> None:
+    def _take_timing(self, granted: ua.CreateSubscriptionResult | ua.ModifySubscriptionResult) -> None:
+        if granted.RevisedPublishingInterval > 0:
+            self._interval_s = granted.RevisedPublishingInterval / 1000
+            self._keep_alive_s = self._interval_s * granted.RevisedMaxKeepAliveCount
+            self._lifetime_s = self._interval_s * granted.RevisedLifetimeCount
+
+    @property
+    def short_hold(self) -> str | None:
+        """What to tell the user if the server won't wait for us as long as `hold_s` asks."""
+        hold_s = self._session.server.hold_s
+        granted = {"session": self._session.lifetime_s, "subscription": self._lifetime_s}
+        if not (short := {what: s for what, s in granted.items() if 0 < s < 0.99 * hold_s}):
+            return None
+        return (
+            f"hold_s is {hold_s:g}, but the server keeps "
+            f"{' and '.join(f'a {what} for only {s:g} s' for what, s in short.items())}. "
+            "Readings of a longer outage may be lost unless it has their history. "
+            f"Raise the server's limit, or accept it with hold_s = {min(short.values()):g}"
+        )
+
+    async def create(self) -> None:
         try:
             answer = await self._session.call("CreateSubscription", PublishingEnabled=True, **self._timing())
         except (ua.uaerrors.BadServiceUnsupported, ua.uaerrors.BadTooManySubscriptions) as error:
             raise InputError(f"{explain(error)} to a subscription; poll_s reads without one") from None
-        granted = answer.Parameters
-        self._id, self._expected, self._held = granted.SubscriptionId, 1, None
-        self._keep_alive_s = granted.RevisedPublishingInterval * granted.RevisedMaxKeepAliveCount / 1000
+        self._id, self._expected, self._held = answer.Parameters.SubscriptionId, 1, None
         self._unstored, self._stored, self._drained_s = [], [], steady_s()
+        asked_s = self._interval_s
+        self._take_timing(answer.Parameters)
+        if self._interval_s < asked_s:  # shorter intervals need a higher count
+            await self._modify()
+
+    async def start(self) -> None:
+        await self.create()
+        if self.short_hold:
+            self._session.warn_once(self.short_hold)
+
+    async def _modify(self) -> None:
+        try:
+            answer = await self._session.call("ModifySubscription", SubscriptionId=self._id, **self._timing())
+        except UaStatusCodeError as error:
+            self._session.warn_once(
+                f"can't set the subscription's message size and lifetime: {explain(error)}"
+            )
+        else:
+            self._take_timing(answer.Parameters)
 
     async def resume(self, *, same_session: bool) -> bool:
         if same_session:
@@ -99,10 +137,7 @@ class Subscription:
         most = max(1, MESSAGE_BYTES // (largest_bytes + 100))
         if not most / 2 <= self._most_values <= most:
             self._most_values = most
-            try:
-                await self._session.call("ModifySubscription", SubscriptionId=self._id, **self._timing())
-            except UaStatusCodeError as error:
-                log.warning("%s: can't set the size of messages: %s", self._session.server.url, error)
+            await self._modify()
 
     async def add(self, items: Sequence[Item]) -> None:
         server = self._session.server
@@ -224,7 +259,7 @@ class Subscription:
                 self._expected = expected % LAST_SEQUENCE + 1
                 return News(message.samples, self._moment(message, again_s), more=True)
         except (UaStatusCodeError, DecodeError) as error:
-            if "Session" in type(error).__name__ or "Channel" in type(error).__name__:
+            if ends_connection(error):
                 raise  # the message may still be there once we have reconnected
         later = [number for number in (*held.available, held.sequence) if ahead(number, expected) > 0]
         self._expected = min(later, key=lambda number: ahead(number, expected))

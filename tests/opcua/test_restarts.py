@@ -1,6 +1,7 @@
 """Starts of the monitor, and what it finds of the time before. test_daemon.py restarts the server."""
 
 import asyncio
+import math
 
 import pytest
 
@@ -106,3 +107,16 @@ async def test_sessions_left_by_a_killed_monitor_don_t_lock_the_next_out(histori
                 await link.count(1)
                 proxy.set_fault("drop")
             assert historian.ask("sessions") == 1
+
+
+async def test_a_tag_whose_history_is_refused_midway_is_missing_and_not_held(historian, rig, name):
+    start, names = now_ms() - 5000, [name("x"), name("a")]
+    first = zip(names, ([0.0] * 10, 0), strict=True)
+    historian.set_all(*(value(one, content, time_ms=start - 1, history=500) for one, content in first))
+    historian.ask("burst", {"names": names, "count": 50, "time_ms": start})
+    historian.ask("refuse_history", {"name": name("a"), "status": "BadServerTooBusy", "forwards_only": True})
+    inputs = {"tags": {"a": node(name("a"))}, "spectrum": node(name("x"))}
+    async with rig(historian, resume={"s": (start + 100) * 1000}, s=inputs) as link:
+        await until(lambda: 50 in link.numbers())
+    assert link.numbers() == list(range(11, 51))
+    assert all(math.isnan(reading.tags[0]) for reading in link.readings[:-1])

@@ -43,7 +43,7 @@ const { values: args } = parseArgs({
 
 os.hostname = () => "localhost"; // node-opcua resolves the host name at start-up; keep that local
 const ua = require("node-opcua");
-const { AxisInformation, XVType } = require("node-opcua-types");
+const { AxisInformation, HistoryReadResult, XVType } = require("node-opcua-types");
 
 function readCsv(file) {
   if (!file) {
@@ -113,26 +113,33 @@ function commands(server, namespace) {
   const find = (name) => namespace.findNode(`s=${name}`);
   const sessions = () => Object.values(server.engine._sessions);
   const subscriptions = () => sessions().flatMap((session) => session.publishEngine.subscriptions);
+  let sourceOnly = false; // the latest HistoryRead asked for source timestamps alone
+  server.on("request", (request) => {
+    if (request.historyReadDetails) sourceOnly = request.timestampsToReturn === ua.TimestampsToReturn.Source;
+  });
   const writes = [];
+  const quirks = {}; // by node; node-opcua itself takes any status and timestamp, whatever the access level
 
-  function create({ name, type, value, parent, browse_name, writable, status_codes, history }) {
+  function create({ name, type, value, parent, browse_name, writable, access, history }) {
     const node = namespace.addVariable({
       ...(parent ? { componentOf: find(parent) } : { organizedBy: space.rootFolder.objects }),
       browseName: browse_name ? { namespaceIndex: browse_name[0] ? space.getNamespaceIndex(browse_name[0]) : 0, name: browse_name[1] } : name,
       nodeId: `s=${name}`,
       dataType: space.findDataType(type).nodeId,
       valueRank: Array.isArray(value) ? 1 : -1,
-      accessLevel: writable ? "CurrentRead | CurrentWrite | StatusWrite | TimestampWrite" : "CurrentRead",
+      accessLevel: access ?? (writable ? "CurrentRead | CurrentWrite | StatusWrite | TimestampWrite" : "CurrentRead"),
       minimumSamplingInterval: 0,
     });
     if (history) space.installHistoricalDataNode(node, { maxOnlineValues: history });
     const write = node.writeAttribute.bind(node);
     node.writeAttribute = (context, request, done) => {
       const { value, statusCode, sourceTimestamp } = request.value;
-      // Like many controllers, which take a bare value only.
-      if (status_codes === false && (sourceTimestamp || statusCode.value)) return done(null, ua.StatusCodes.BadWriteNotSupported);
+      const quirk = quirks[name] ?? {};
+      const refusal = (statusCode.value ? quirk.refuses_status : quirk.refuses_good) ?? (sourceTimestamp && quirk.refuses_timestamp);
+      if (refusal) return done(null, ua.StatusCodes[refusal]);
+      if (quirk.drops_status) request.value.statusCode = ua.StatusCodes.Good;
       write(context, request, (error, result) => {
-        if (!error && !result.value) writes.push({ name, value: value.value, type: ua.DataType[value.dataType], status: statusCode.name, time_ms: sourceTimestamp?.getTime() });
+        if (!error && !result.value) writes.push({ name, value: value.value, type: ua.DataType[value.dataType], status: request.value.statusCode.name, time_ms: sourceTimestamp?.getTime() });
         done(error, result);
       });
     };
@@ -171,6 +178,15 @@ function commands(server, namespace) {
     // Faults
     sequence: (next) => subscriptions().forEach((one) => one._sequence_number_generator._set(next)),
     hang_history: (name) => void (find(name).historyRead = () => new Promise(() => {})),
+    quirk: ({ name, ...quirk }) => void (quirks[name] = quirk),
+    refuse_history: ({ name, status, unless_source_only, forwards_only, over }) => {
+      const node = find(name);
+      const read = node.historyRead.bind(node);
+      node.historyRead = async (context, details, ...rest) => {
+        const spared = (unless_source_only && sourceOnly) || (forwards_only && details.startTime > details.endTime) || details.numValuesPerNode <= over;
+        return spared ? read(context, details, ...rest) : new HistoryReadResult({ statusCode: ua.StatusCodes[status] });
+      };
+    },
     forget_sent: () => subscriptions().forEach((one) => one._sent_notification_messages.splice(0)),
     end_subscriptions: () => sessions().forEach((session) => session.publishEngine.subscriptions.forEach((one) => session.deleteSubscription(one.id))),
     end_sessions: (keep) => sessions().forEach((session) => server.engine.closeSession(session.authenticationToken, !keep, "Timeout")),

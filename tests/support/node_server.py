@@ -28,7 +28,7 @@ def node(name):
 def value(name, content, type="Double", **settings):
     """One change for `NodeServer.set_all`.
 
-    Settings: status, time_ms; and for a new node writable, status_codes, history, parent and browse_name.
+    Settings: status, time_ms; and for a new node writable, access, history, parent and browse_name.
     """
     return {"name": name, "value": content, "type": type, **settings}
 
@@ -97,6 +97,13 @@ class NodeServer:
 
     def set_all(self, *values):
         self.ask("set", values)
+
+    def quirk(self, name, **quirk):
+        """Set how a node takes writes, in place of its earlier quirks.
+
+        refuses_good, refuses_status and refuses_timestamp name the answer; drops_status is a flag.
+        """
+        self.ask("quirk", {"name": name, **quirk})
 
     def writes(self, name):
         """What clients have written to a node, oldest first: dictionaries of value, type, status, time_ms."""
