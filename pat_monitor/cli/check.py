@@ -26,6 +26,8 @@ def check(config: Path, offline: bool) -> None:
     findings = asyncio.run(examine(load_setup(config), offline=offline))
     for line in findings.results:
         click.echo(line)
+    for line in findings.warnings:
+        click.echo(f"Warning: {line}")
     raise_problems(str(config), findings.problems, most=200)
     click.echo(f"{config}: no problems found{' in the files' if offline else ''}.")
 

@@ -23,6 +23,7 @@ from pat_monitor.web.vitals import now
 @dataclass(frozen=True)
 class Findings:
     results: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
@@ -46,6 +47,7 @@ async def examine(setup: Setup, *, offline: bool) -> Findings:
         ]
         for visit in await asyncio.gather(*visits):
             findings.problems.extend(visit.problems)
+            findings.warnings.extend(visit.warnings)
             readings |= visit.readings
         for reading in readings.values():
             _score(station, reading._replace(status=reading.status & ~int(Status.BACKFILLED)), findings)

@@ -5,9 +5,10 @@ from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
 from pat_monitor.clock import steady_s
+from pat_monitor.config.servers import Server
 from pat_monitor.config.streams import Stream
 from pat_monitor.core import writeback
-from pat_monitor.core.events import Delivery, Output
+from pat_monitor.core.events import Delivery
 from pat_monitor.core.lab_versions import Origin
 from pat_monitor.core.stream import StreamState
 from pat_monitor.core.troubles import link_source
@@ -17,7 +18,8 @@ from pat_monitor.station.station import Station
 from pat_monitor.web.vitals import Vitals, now
 
 STALLED_S = 120.0  # a link that has done nothing for this long, not even fail, is stuck
-_LAST_WRITE_S = 1.0
+
+_Address = tuple[str | None, str]  # a server's name, and a node
 
 
 class _LastTimes(Mapping[str, int]):
@@ -38,6 +40,19 @@ class _LastTimes(Mapping[str, int]):
         return sum(1 for _ in self)
 
 
+def _uses(streams: Mapping[str, Stream], servers: Mapping[str, Server]) -> dict[_Address, object]:
+    """How each node is written. When that changes, what the node holds is no longer kept up."""
+    uses: dict[_Address, object] = {}
+    for stream in streams.values():
+        name, status_codes = stream.write_server, stream.write.status_codes
+        server = servers.get(name or "")
+        uses |= {(name, node): server for node in stream.write_nodes}
+        for one in stream.properties.values():
+            for node in filter(None, (one.write_node, one.valid_node)):
+                uses[name, node] = server, one.write_node, status_codes
+    return uses
+
+
 class Sources:
     """There is no queue: a source waits while its delivery is processed, and its server keeps the rest."""
 
@@ -47,6 +62,7 @@ class Sources:
         self._running: dict[str, tuple[object, asyncio.Task[None]]] = {}  # by source: its settings and task
         self._writing: dict[str, StreamState] = {}
         self._written: dict[str, Stream] = {}  # their settings, as the links know them
+        self._uses: dict[_Address, object] = {}  # of the nodes that may be written now
         self._heartbeat = 0
 
     async def configure(self) -> None:
@@ -55,11 +71,15 @@ class Sources:
         servers = {name: site.servers[name] for stream in site.streams.values() for name in stream.servers}
         folders = folders_of(station)
         wanted = {**{link_source(name): server for name, server in servers.items()}, **folders}
-        await self._hand_over(station.streams)
+        self._writing = {name: one for name, one in station.streams.items() if one.settings.write_nodes}
+        written = {name: stream.settings for name, stream in self._writing.items()}
+        uses = _uses(written, servers)
+        await self._leave_nodes(uses)
         outdated = [source for source, (old, _) in self._running.items() if wanted.get(source) != old]
         self._links = {name: link for name, link in self._links.items() if link_source(name) not in outdated}
         for link in self._links.values():
             link.update(site.streams)
+        self._written, self._uses = written, uses
         await self._stop(outdated)
         for name in sorted(servers.keys() - self._links.keys()):
             source = link_source(name)
@@ -105,24 +125,25 @@ class Sources:
 
     def _write(self, streams: Iterable[StreamState], heartbeat: int | None) -> None:
         at = now()
-        self._offer([one for stream in streams for one in writeback.outputs(stream, at, heartbeat=heartbeat)])
-
-    def _offer(self, outputs: list[Output]) -> None:
+        outputs = [
+            one
+            for stream in streams
+            for one in writeback.outputs(stream, at, heartbeat=heartbeat)
+            if (one.server, one.node) in self._uses
+        ]
         for link in self._links.values() if outputs else ():
             link.write(outputs)
 
-    async def _hand_over(self, streams: Mapping[str, StreamState]) -> None:
-        """Write for these streams from now on. A node that is left behind must not keep a Good value."""
-        self._writing = {name: stream for name, stream in streams.items() if stream.settings.write_nodes}
-        before, self._written = (
-            self._written,
-            {name: stream.settings for name, stream in self._writing.items()},
-        )
-        staying = {(one.write_server, node) for one in self._written.values() for node in one.write_nodes}
-        last = [output for name, old in before.items() for output in writeback.farewell(name, old, now())]
-        if last := [output for output in last if (output.server, output.node) not in staying]:
-            self._offer(last)
-            await asyncio.sleep(_LAST_WRITE_S)
+    async def _leave_nodes(self, uses: Mapping[_Address, object]) -> None:
+        """Mark stale, over the old links, each node whose use doesn't go on unchanged in `uses`."""
+        self._uses = {address: use for address, use in self._uses.items() if uses.get(address) == use}
+        last = [
+            output
+            for name, settings in self._written.items()
+            for output in writeback.farewell(name, settings, now())
+            if (output.server, output.node) not in self._uses
+        ]
+        await asyncio.gather(*(link.write_last(last) for link in self._links.values()))
 
     def stalled(self) -> list[str]:
         """The sources that no longer work at all."""
@@ -135,5 +156,5 @@ class Sources:
         return ended + stuck
 
     async def close(self) -> None:
-        await self._hand_over({})
+        await self._leave_nodes({})
         await self._stop(list(self._running))

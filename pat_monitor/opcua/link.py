@@ -46,6 +46,7 @@ COUNTERS = (
 BACKFILL_S = 60.0  # of reading history, while live readings wait
 BACKFILL_TRIES = 3
 BACKFILL_TURN_S = 1.0
+LAST_WRITE_S = 3.0  # the longest that a stop or a reload waits for a server
 OUTAGE = Doubt("the link was down for longer than the server's queue lasts", False)
 
 
@@ -89,6 +90,16 @@ class Link:
     def write(self, outputs: Sequence[Output]) -> None:
         """Write this server's `outputs`, unless newer ones overtake them or the link is down."""
         self._writer.offer([output for output in outputs if output.server == self.name])
+
+    async def write_last(self, outputs: Sequence[Output]) -> None:
+        """Write what this server's nodes are left with, and wait until it has accepted that."""
+        ours = [output for output in outputs if output.server == self.name]
+        if left := await self._writer.insist(ours, LAST_WRITE_S):
+            log.warning(
+                "%s: could not mark %s as stale. The control system may still show the last value",
+                self._session.server.url,
+                ", ".join(output.node for output in left),
+            )
 
     async def run(self) -> None:
         pause_s = 0.0

@@ -1,6 +1,7 @@
 """One visit to a server, to find all that would keep a configuration from running."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from asyncua import ua
 from asyncua.ua.attribute_ids import AttributeIds
+from asyncua.ua.uaerrors import UaStatusCodeError
 
 from pat_monitor.config.inputs import Inputs
 from pat_monitor.config.servers import Server
@@ -22,9 +24,11 @@ from pat_monitor.core.acquisition.signals import ReadingTime
 from pat_monitor.core.events import Delivery, Reading
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.channel import FAULTS, explain
-from pat_monitor.opcua.nodes import Found, find_lab, find_streams, labs_of, node_id, node_problem, streams_of
+from pat_monitor.opcua.nodes import Found, find_lab, find_streams, labs_of, node_problem, streams_of
+from pat_monitor.opcua.output_nodes import CURRENT_WRITE, STATUS_WRITE, WITHOUT_STATUS, find_output
 from pat_monitor.opcua.session import Session
-from pat_monitor.opcua.writing import outputs_of, writable_type
+from pat_monitor.opcua.subscription import Subscription
+from pat_monitor.opcua.writing import outputs_of
 
 MOST_S = 60.0
 _NUMBER = (int, float), "a number"
@@ -42,6 +46,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
 @dataclass(frozen=True)
 class Probe:
     problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # these don't keep it from running
     readings: dict[str, Reading] = field(default_factory=dict)  # the current one, by stream
 
 
@@ -63,9 +68,20 @@ async def probe(name: str, server: Server, streams: Mapping[str, Stream], *, pki
                 result.problems.extend(
                     f"streams.{stream}: {text}" for text in await _check_outputs(session, settings)
                 )
+            if (inputs or labs_of(name, streams)) and not server.poll_s:
+                result.warnings.extend(f"servers.{name}: {text}" for text in await _check_hold(session))
     except FAULTS as error:
         result.problems.append(f"servers.{name}: {server.url}: {explain(error)}")
     return result
+
+
+async def _check_hold(session: Session) -> list[str]:
+    subscription = Subscription(session, Counter())  # it ends with the session
+    try:
+        await subscription.create()
+    except (InputError, UaStatusCodeError) as error:  # the running monitor may have the only one
+        return [f"no subscription could be tried: {explain(error)}"]
+    return [subscription.short_hold] if subscription.short_hold else []
 
 
 def _holds(value: Any) -> str:
@@ -134,16 +150,19 @@ async def _check_outputs(session: Session, stream: Stream) -> list[str]:
         if text is None:
             continue
         try:
-            node = node_id(text, session.namespaces)
-            kind = await writable_type(session, node)
-            (level,) = await session.read([node], AttributeIds.UserAccessLevel)
-            (rank,) = await session.read([node], AttributeIds.ValueRank)
-            if isinstance(level.value, int) and not level.value & 2:
+            target = await find_output(session, text)
+            (rank,) = await session.read([target.node], AttributeIds.ValueRank)
+            if not target.access & CURRENT_WRITE:
                 raise InputError("this login may not write it")
             if isinstance(rank.value, int) and rank.value >= 0:
                 raise InputError("it holds an array, not a single number")
-            if kind == ua.VariantType.Boolean and key in ("write_node", "health_node"):
+            if target.kind == ua.VariantType.Boolean and key in ("write_node", "health_node"):
                 raise InputError("it is a Boolean, which can't hold a number")
+            if key == "write_node" and stream.write.status_codes and not target.access & STATUS_WRITE:
+                raise InputError(
+                    "its access level lacks the StatusWrite bit, so a stale value could not be marked Bad; "
+                    f"set the bit on the server, or {WITHOUT_STATUS}"
+                )
         except InputError as error:
             problems.append(f"{key} {text}: {error}")
     return problems

@@ -1,104 +1,59 @@
-"""Write-back: the newest value for each node, in the node's own data type."""
+"""Write-back: the newest value for each node, and no number that could not be taken back."""
 
 import asyncio
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import numpy as np
 from asyncua import ua
-from asyncua.ua.attribute_ids import AttributeIds
-from asyncua.ua.object_ids import ObjectIds
-from asyncua.ua.status_codes import StatusCodes
 from asyncua.ua.uaerrors import UaStatusCodeError
 
-from pat_monitor.clock import steady_s
+from pat_monitor.clock import steady_s, wall_us
 from pat_monitor.config.streams import Stream
-from pat_monitor.core.acquisition.samples import BAD, CODE
+from pat_monitor.core.acquisition.samples import BAD
 from pat_monitor.core.events import Output, Trouble
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.channel import explain
-from pat_monitor.opcua.nodes import node_id, node_problem
+from pat_monitor.opcua.nodes import node_problem
+from pat_monitor.opcua.output_nodes import OutputNode, converted, find_output, mark_bad, standing_number
 from pat_monitor.opcua.session import Session, batches
 
 STALE_S = 3.0
-_Type = ua.VariantType
-_QUALITY = {"good": 0, "uncertain": StatusCodes.Uncertain, "bad": StatusCodes.Bad}
-_INTEGERS = {
-    _Type(kind): np.iinfo(name)
-    for kind, name in enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), start=2)
-}
-_ABSTRACT = {24: _Type.Double, 26: _Type.Double, 27: _Type.Int32, 28: _Type.UInt32, 29: _Type.Int32}
+RETEST_S = 5.0  # between tries of a node that could not be marked Bad
+_CONFIRM_S = 0.1
 
 
 def outputs_of(server: str, streams: Mapping[str, Stream]) -> dict[str, Stream]:
     return {name: stream for name, stream in streams.items() if stream.write_server == server}
 
 
-async def writable_type(session: Session, node: ua.NodeId) -> ua.VariantType:
-    """The built-in type in which a node takes a number."""
-    (declared,) = await session.read([node], AttributeIds.DataType)
-    if declared.code & BAD:
-        raise InputError(node_problem(declared.code))
-    kind = declared.value
-    for _ in range(10):
-        if not isinstance(kind, ua.NodeId):
-            break
-        if kind.NamespaceIndex == 0 and isinstance(kind.Identifier, int) and kind.Identifier <= 29:
-            if 1 <= kind.Identifier <= 12:
-                return _Type(kind.Identifier)
-            if kind.Identifier in _ABSTRACT:
-                return _ABSTRACT[kind.Identifier]
-            break
-        upwards = ua.BrowseDescription(
-            kind, ua.BrowseDirection.Inverse, ua.NodeId(ua.Int32(ObjectIds.HasSubtype))
-        )
-        results = (await session.call("Browse", NodesToBrowse=[upwards])).Results
-        kind = next((reference.NodeId for result in results for reference in result.References), None)
-    raise InputError("the node's data type can't hold a number")
-
-
-def converted(value: float, kind: ua.VariantType) -> Any:
-    """A value in a node's type. A count, such as the heartbeat, wraps; a measured value must fit.
-
-    >>> converted(2.6, _Type.Int16), converted(65_537, _Type.UInt16), converted(3, _Type.Boolean)
-    (3, 1, True)
-    """
-    measured = isinstance(value, float)
-    if kind == _Type.String:
-        return str(value)
-    if kind == _Type.Boolean and not measured:
-        return bool(value % 2)
-    if (limits := _INTEGERS.get(kind)) and math.isfinite(value):
-        if not measured:
-            return int(value) % (limits.max + 1)
-        if limits.min <= round(value) <= limits.max:
-            return round(value)
-    elif kind != _Type.Boolean and abs(value) <= float(np.finfo("f4" if kind == _Type.Float else "f8").max):
-        return float(value)
-    raise InputError(f"the value doesn't fit the node's data type, {kind.name}")
-
-
 class Writer:
+    """Writes to one server. Nodes are known by their text in the configuration."""
+
     def __init__(self, session: Session, counters: Counter[str], report: Callable[[Trouble], None]) -> None:
         self._session, self._counters, self._report = session, counters, report
         self._pending: dict[str, tuple[Output, float]] = {}
         self._wake = asyncio.Event()
-        self._targets: dict[str, tuple[ua.NodeId, ua.VariantType]] = {}
-        self._unstamped: set[str] = set()  # nodes that refuse a timestamp
+        self._targets: dict[str, OutputNode] = {}
+        # A test outlasts the connection, or each short cut would show the controller a Bad value.
+        self._tested: dict[tuple[str, OutputNode], OutputNode] = {}  # by server start and declared node
+        self._failed_tests: dict[str, tuple[str, float]] = {}  # the problem, and when to try again
+        self._numbers: dict[str, Any] = {}  # the last that each node was sent
+        self._accepted: dict[str, Output | None] = {}  # None: the server didn't take the latest
         self._problems: dict[str, dict[str, str]] = {}  # by stream and node
         self._vouches_for: dict[str, str | None] = {}  # a validity node's value node
+        self._beats_for: dict[str, list[str]] = {}  # by heartbeat node: those that mark its values stale
 
     def configure(self, streams: Mapping[str, Stream]) -> None:
-        settings = [one for stream in streams.values() for one in stream.properties.values()]
-        self._vouches_for = {one.valid_node: one.write_node for one in settings if one.valid_node}
-        nodes = {node for one in settings for node in (one.valid_node, one.write_node)}
-        nodes |= {
-            node for one in streams.values() for node in (one.write.health_node, one.write.heartbeat_node)
-        }
+        self._vouches_for, self._beats_for = {}, {}
+        for settings in streams.values():
+            properties = settings.properties.values()
+            self._vouches_for |= {one.valid_node: one.write_node for one in properties if one.valid_node}
+            if heartbeat := settings.write.heartbeat_node:
+                markers = (one.valid_node or one.write_node for one in properties)
+                self._beats_for.setdefault(heartbeat, []).extend(filter(None, markers))
         for stream, problems in self._problems.items():
+            nodes = streams[stream].write_nodes if stream in streams else []
             self._problems[stream] = {node: text for node, text in problems.items() if node in nodes}
             self._tell(stream)
         self._pending.clear()
@@ -110,94 +65,112 @@ class Writer:
         if self._pending:
             self._wake.set()
 
+    async def insist(self, outputs: Sequence[Output], seconds: float) -> list[Output]:
+        """Offer `outputs` until the server has accepted them. Returns those that it hasn't in `seconds`."""
+        until_s = steady_s() + seconds
+        while (left := [o for o in outputs if self._accepted.get(o.node) is not o]) and steady_s() < until_s:
+            self.offer(left)
+            await asyncio.sleep(_CONFIRM_S)
+        return left
+
     async def run(self) -> None:
         """Write for as long as one connection lasts."""
         self._pending.clear()
-        self._targets.clear()
+        self._failed_tests.clear()
+        self._tested = {key: one for key, one in self._tested.items() if key[0] == self._session.started}
+        namespaces = None
         while True:
             await self._wake.wait()
             self._wake.clear()
+            if namespaces != self._session.namespaces:
+                namespaces, self._targets = self._session.namespaces, {}
             offered, self._pending = self._pending.values(), {}
             outputs = [output for output, at_s in offered if steady_s() - at_s < STALE_S]
-            # "Not valid" goes before its value; "valid" goes after it, and only if that was written.
-            flags = [output for output in outputs if output.node in self._vouches_for]
-            await self._write([(flag, flag.value) for flag in flags if not flag.value])
-            await self._write(
-                [(output, output.value) for output in outputs if output.node not in self._vouches_for]
-            )
-            await self._write(
-                [
-                    (flag, self._vouches_for.get(flag.node) not in self._problems.get(flag.stream, ()))
-                    for flag in flags
-                    if flag.value
-                ]
-            )
+            await self._write_in_order(outputs)
             for stream in {output.stream for output in outputs}:
                 self._tell(stream)
+
+    async def _write_in_order(self, outputs: Sequence[Output]) -> None:
+        """A node that vouches for others is written after them, and vouches only if they were written."""
+        vouches_for, beats_for = self._vouches_for, self._beats_for
+        flags = [one for one in outputs if one.node in vouches_for]
+        beats = [one for one in outputs if one.node in beats_for]
+        values = [one for one in outputs if one.node not in vouches_for and one.node not in beats_for]
+        await self._write([(flag, flag.value) for flag in flags if not flag.value])
+        await self._write([(one, one.value) for one in values])
+        await self._write(
+            [
+                (flag, vouches_for[flag.node] not in self._problems.get(flag.stream, ()))
+                for flag in flags
+                if flag.value
+            ]
+        )
+        refused = {node for node, accepted in self._accepted.items() if not accepted} if beats else set()
+        # Where a value can't be marked stale, a stopped heartbeat is all that the control system can see.
+        await self._write([(one, one.value) for one in beats if refused.isdisjoint(beats_for[one.node])])
 
     async def _write(self, values: list[tuple[Output, float | None]]) -> None:
         for some in batches(values):
             try:
-                if again := await self._send(some):
-                    await self._send(again)
+                await self._send(some)
             except UaStatusCodeError as error:
                 for output, _ in some:
-                    self._note(output, explain(error))
+                    self._note(output, explain(error), accepted=False)
 
-    async def _send(self, values: Sequence[tuple[Output, float | None]]) -> list[tuple[Output, float | None]]:
-        """Return what is worth sending again without its timestamp."""
+    async def _send(self, values: Sequence[tuple[Output, float | None]]) -> None:
         sent, writes = [], []
         for output, value in values:
             try:
                 write, problem = await self._prepare(output, value)
             except InputError as error:
-                write, problem = None, str(error)
-            if write:
-                sent.append((output, value, problem))
+                self._note(output, str(error), accepted=False)
+            else:
+                sent.append((output, problem))
                 writes.append(write)
-            elif problem:
-                self._note(output, problem)
         results = (await self._session.call("Write", NodesToWrite=writes)).Results if writes else []
-        again = []
-        for (output, value, problem), result in zip(sent, results, strict=False):
-            if result.value & CODE == StatusCodes.BadWriteNotSupported and output.quality:
-                if output.node not in self._unstamped:
-                    self._unstamped.add(output.node)
-                    again.append((output, value))
-                    continue
-                problem = (
-                    "the server refuses status codes; set write.status_codes = false, and use a valid_node"
-                )
-            elif result.value & BAD:
-                problem = node_problem(result.value)
-                self._targets.pop(output.node, None)
-            self._note(output, problem)
-        return again
+        for (output, problem), write, result in zip(sent, writes, results, strict=False):
+            if refused := result.value & BAD:
+                # The node still shows its last number. Testing it again, at the next write, marks that Bad.
+                self._tested.pop((self._session.started, self._targets.pop(output.node)), None)
+            else:
+                self._numbers[output.node] = write.Value.Value and write.Value.Value.Value
+            self._note(output, node_problem(result.value) if refused else problem, accepted=not refused)
 
-    async def _prepare(self, output: Output, value: Any) -> tuple[ua.WriteValue | None, str | None]:
+    async def _prepare(self, output: Output, value: Any) -> tuple[ua.WriteValue, str | None]:
+        """The write, and the problem if it carries a Bad status in place of the value."""
         if output.node not in self._targets:
-            node = node_id(output.node, self._session.namespaces)
-            self._targets[output.node] = node, await writable_type(self._session, node)
-        node, kind = self._targets[output.node]
-        quality, problem = output.quality, None
+            self._targets[output.node] = await find_output(self._session, output.node)
+        target, quality, problem = self._targets[output.node], output.quality, None
+        if quality:
+            target = await self._test(output.node, target)
         try:
-            value = None if value is None else converted(value, kind)
+            value = None if value is None else converted(value, target.kind)
         except InputError as error:
-            value, quality, problem = None, "bad" if quality else None, str(error)
+            if not quality:
+                raise
+            value, quality, problem = None, "bad", str(error)
         if value is None:
-            if quality is None:
-                return None, problem
-            # A status can't be written alone, so the number that is there goes with it.
-            (there,) = await self._session.read([node])
-            value = there.value if isinstance(there.value, int | float | str) else converted(0, kind)
-        data: Any = ua.DataValue(ua.Variant(value, kind), None)
-        if quality and quality != "good":  # a value without a status is Good
-            data.StatusCode = ua.StatusCode(ua.UInt32(_QUALITY[quality]))
-        if quality and output.node not in self._unstamped:
-            data.SourceTimestamp = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=output.time_us)
-        return ua.WriteValue(node, ua.IntegerId(AttributeIds.Value), Value=data), problem
+            value = await standing_number(self._session, target, self._numbers.get(output.node))
+        return target.request(value, quality, output.time_us), problem
 
-    def _note(self, output: Output, problem: str | None) -> None:
+    async def _test(self, node: str, declared: OutputNode) -> OutputNode:
+        """Raise an error unless the node has shown that it can be marked Bad."""
+        key = self._session.started, declared
+        if key not in self._tested:
+            problem, again_s = self._failed_tests.get(node, ("", 0.0))
+            if steady_s() < again_s:
+                raise InputError(problem)
+            number = await standing_number(self._session, declared, self._numbers.get(node))
+            try:
+                self._tested[key] = await mark_bad(self._session, declared, number, wall_us())
+            except InputError as error:
+                self._failed_tests[node] = str(error), steady_s() + RETEST_S
+                del self._targets[node]
+                raise
+        return self._tested[key]
+
+    def _note(self, output: Output, problem: str | None, *, accepted: bool) -> None:
+        self._accepted[output.node] = output if accepted else None
         problems = self._problems.setdefault(output.stream, {})
         self._counters["write_failures" if problem else "writes"] += 1
         if problem:

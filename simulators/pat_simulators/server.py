@@ -18,6 +18,7 @@ from pat_simulators.records import SECOND_US, Block, LabResult, Layout, moment
 _GOOD = ua.StatusCode("Good")
 _FAILED = ua.StatusCode("BadSensorFailure")
 _NOT_YET = ua.StatusCode("BadWaitingForInitialData")
+_WRITE_BITS = (ua.AccessLevel.CurrentWrite, ua.AccessLevel.StatusWrite, ua.AccessLevel.TimestampWrite)
 _MOST_UNSENT = 50  # readings; well inside the queue that any careful client asks for
 _POLL_S = 0.005
 
@@ -158,7 +159,9 @@ class PlantServer:
             dimensions = ua.DataValue(ua.Variant([length], ua.VariantType.UInt32))
             await node.write_attribute(AttributeIds.ArrayDimensions, dimensions)
         if writable:
-            await node.set_writable()
+            for attribute in (AttributeIds.AccessLevel, AttributeIds.UserAccessLevel):
+                for bit in _WRITE_BITS:
+                    await node.set_attr_bit(attribute, bit)
         else:
             await self._server.write_attribute_value(node_id, ua.DataValue(StatusCode=_NOT_YET))
 

@@ -17,9 +17,13 @@ def writing(out, valid=None):
 
 
 async def written(server, link, name, *outputs):
-    before = len(server.writes(name))
+    def done():
+        return link.counters["writes"] + link.counters["write_failures"]
+
+    expected = done() + len({one.node for one in outputs})
     link.link.write(outputs)
-    return (await until(lambda: server.writes(name)[before:]))[-1]
+    await until(lambda: done() >= expected)
+    return server.writes(name)[-1]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +46,7 @@ async def test_a_bad_status_keeps_the_number_that_is_there(server, rig, name):
         for content, quality in ((1.5, "good"), (2.5, "uncertain"), (None, "bad"), (None, "bad")):
             await written(server, link, out, output(out, content, quality))
     found = [(write["value"], write["status"]) for write in server.writes(out)]
-    assert found == [(1.5, "Good"), (2.5, "Uncertain"), (2.5, "Bad"), (2.5, "Bad")]
+    assert found == [(0, "Bad"), (1.5, "Good"), (2.5, "Uncertain"), (2.5, "Bad"), (2.5, "Bad")]
 
 
 async def test_what_was_offered_during_an_outage_is_never_written(server, proxy, rig, name):
@@ -58,7 +62,7 @@ async def test_what_was_offered_during_an_outage_is_never_written(server, proxy,
         proxy.set_fault(None)
         await link.more()
         await written(server, link, out, output(out, 9.0, "good"), output(out, 10.0, "good"))
-    assert [write["value"] for write in server.writes(out)] == [1, 10]
+    assert [write["value"] for write in server.writes(out)] == [0, 1, 10]  # a reconnection adds no Bad
 
 
 async def test_a_value_is_never_vouched_for_unless_it_was_written(server, rig, name):
@@ -74,15 +78,17 @@ async def test_a_value_is_never_vouched_for_unless_it_was_written(server, rig, n
     assert [write["value"] for write in server.writes(out)] == [7, 8]
 
 
-async def test_a_server_that_refuses_status_codes_gets_no_doubtful_number(server, rig, name):
+async def test_a_refused_value_turns_the_last_one_bad(server, rig, name):
     out = name("out")
-    server.set(out, 0, writable=True, status_codes=False)
+    server.set(out, 0, writable=True)
     async with rig(server, s=writing(out)) as link:
         await link.connected()
         await written(server, link, out, output(out, 1.0, "good"))
-        link.link.write([output(out, 2.0, "uncertain")])
-        assert "status_codes = false" in await until(lambda: link.problem("write"))
-    assert [write["value"] for write in server.writes(out)] == [1]
+        server.quirk(out, refuses_good="BadOutOfRange")
+        await written(server, link, out, output(out, 2.0, "good"))
+        last = await written(server, link, out, output(out, 2.0, "good"))
+        assert "BadOutOfRange" in await until(lambda: link.problem("write"))
+    assert (last["value"], last["status"]) == (1, "Bad")
 
 
 @pytest.mark.parametrize(("exists", "words"), [(False, "no such node"), (True, "BadNotWritable")])
