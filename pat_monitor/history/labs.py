@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from pat_monitor.core.correction import Key
-from pat_monitor.core.lab_versions import Version
+from pat_monitor.core.lab_versions import Version, restated
 from pat_monitor.core.results import Inputs
 from pat_monitor.history.database import Database
 from pat_monitor.history.layouts import layout_id, read_layout
@@ -102,9 +102,9 @@ class Labs:
     def state(
         self, stream: str, name: str, sampled_us: int, new: Version
     ) -> tuple[list[Version], list[Version]]:
-        """Record a statement, merged with any like it. Returns the sample's versions before and after."""
+        """Record a statement, merged with one it repeats. Returns the sample's versions before and after."""
         before = self.versions_of(stream, name, sampled_us)
-        same = next((v for v in before if (v.origin, v.content) == (new.origin, new.content)), None)
+        same = restated(new, before)
         if same is None:
             sample = {"stream": stream, "property": name, "sampled_us": sampled_us}
             self._records.insert("lab_versions", _version_row(new) | sample | {"serial": None})
