@@ -174,18 +174,17 @@ def send(
 
     stream = client.stream(stream)
     names = property_names(client, stream)
-    read = functools.partial(
-        read_lab, table, stream=stream, properties=names, sample_point=sample_point, need_time_of_day=True
+    options = replace(options, need_zone=True)
+    values = _last_words(
+        read_lab(
+            table, options, stream=stream, properties=names, sample_point=sample_point, need_time_of_day=True
+        )
     )
-    values = _last_words(read(options))
     if not values:
-        raise InputError(f"{table} has no values of {', '.join(names)}. Name its columns as the properties.")
-    if options.time_zone is None:
-        elsewhere = _last_words(read(replace(options, time_zone="Etc/GMT+1")))
-        if [value.sampled_us for value in values] != [value.sampled_us for value in elsewhere]:
-            raise InputError(
-                f"The times in {table} state no zone. Give --time-zone, such as UTC or Europe/Berlin."
-            )
+        advice = "Check --sample-point and --only, and name" if sample_point or options.only else "Name"
+        raise InputError(
+            f"{table} has no values of {', '.join(names)}. {advice} its columns as the properties."
+        )
     samples = [({"property": v.property, "sampled": time_text(v.sampled_us)}, v) for v in values]
     entries = [
         sample

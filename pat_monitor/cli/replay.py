@@ -98,7 +98,8 @@ def replay(
         ),
         (not table and options != DEFAULTS, "the options for reading tables need a TABLE."),
         (
-            not lab and {lab_delay, sample_point, lab_time_zone, lab_time_column, lab_sheet} != {None},
+            not lab
+            and {lab_delay, sample_point, lab_time_zone, lab_time_column, lab_sheet, *options.only} != {None},
             "the options for a lab table need --lab.",
         ),
         (not 0 <= (lab_delay or 0) <= 1e9, "--lab-delay must be a number of seconds, zero or more."),
@@ -112,12 +113,15 @@ def replay(
     with ExitStack() as stack:
         recording = None
         if table:
-            recording = read_recording(table, options, setup, period, stack.enter_context(TemporaryFile()))
+            numbers = stack.enter_context(TemporaryFile())
+            recording = read_recording(table, replace(options, only=()), setup, period, numbers)
             own = replace(
                 options, time_zone=lab_time_zone or options.time_zone, time_column=lab_time_column,
                 sheet=lab_sheet, id_column=None, spectra_in=None,
             )  # fmt: skip
-            values = LabTable(lab, own, sample_point, lab_delay) if lab else None
+            values = (
+                LabTable(lab, own, sample_point, lab_delay, any_one_point=not configured) if lab else None
+            )
             script = table_script(recording, setup, values, period)
         else:
             store = stack.enter_context(Store(setup.site.state_dir, read_only=True))

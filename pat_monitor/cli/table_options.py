@@ -9,6 +9,16 @@ import click
 
 from pat_monitor.files.read_options import ReadOptions
 
+
+def _column_values(
+    _: click.Context, __: click.Parameter, texts: tuple[str, ...]
+) -> tuple[tuple[str, str], ...]:
+    parts = [text.partition("=") for text in texts]
+    if not all(column.strip() and sign for column, sign, _ in parts):
+        raise click.BadParameter('write it as COLUMN=VALUE, such as "Site=Reactor 1".')
+    return tuple((column.strip(), value) for column, _, value in parts)
+
+
 _OPTIONS = [
     click.option(
         "--time-zone",
@@ -31,6 +41,19 @@ _OPTIONS = [
     click.option("--spectra-in", type=click.Choice(["rows", "columns"]), help="Which way the spectra run."),
     click.option("--id-column", metavar="NAME", help="The column of sample ids."),
     click.option("--time-column", metavar="NAME", help="The column of times."),
+    click.option(
+        "--only",
+        metavar="COLUMN=VALUE",
+        multiple=True,
+        callback=_column_values,
+        help="In a lab table, use only the rows with this value. It may have a *; repeat it for several.",
+    ),
+    click.option(
+        "--ignore-column",
+        metavar="NAME",
+        multiple=True,
+        help="A column of a lab table that doesn't change what a row means.",
+    ),
 ]
 
 
@@ -39,7 +62,8 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_options(*arguments: Any, **values: Any) -> Any:
-        options = ReadOptions(**{field.name: values.pop(field.name) for field in fields(ReadOptions)})
+        given = [field.name for field in fields(ReadOptions) if field.name in values]
+        options = ReadOptions(**{name: values.pop(name) for name in given})
         return command(*arguments, options=options, **values)
 
     for option in reversed(_OPTIONS):

@@ -1,21 +1,56 @@
 """Watched folders of spectra and of lab exports."""
 
-from typing import Literal
+import re
+from typing import Annotated, Any, Literal
 
-from pat_monitor.config.fields import FilePath, Section, TimeZone
+from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator
+
+from pat_monitor.config.fields import FilePath, Seconds, Section, TimeZone
 
 
-class Folder(Section):
-    """A watched folder of spectra or of lab exports."""
+def _or_fixed_offset(name: object, as_named_zone: ValidatorFunctionWrapHandler) -> object:
+    """A clock that ignores daylight saving has a zone like UTC+1."""
+    fixed = isinstance(name, str) and re.fullmatch(r"UTC[+-](0?\d|1[0-4])(:[0-5]\d)?", name)
+    return name if fixed else as_named_zone(name)
 
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+_OneOrMore = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class _Files(Section):
     path: FilePath
     pattern: str = "*"
-    time_zone: TimeZone | None = None
+    time_zone: Annotated[TimeZone, WrapValidator(_or_fixed_offset)] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     sheet: str | None = None
 
+    @property
+    def read_options(self) -> dict[str, Any]:
+        """The keys that say how to read a file, by the names of the command line's options."""
+        keys = ("time_zone", "date_order", "decimal", "encoding", "sheet")
+        return {key: getattr(self, key) for key in keys}
 
-class LabFolder(Folder):
-    sample_point: str | None = None  # in an export that covers several, the one that is this stream's
+
+class Folder(_Files):
+    """A watched folder of spectra."""
+
+    max_delay_s: Seconds | None = None  # a spectrum that is older when its file appears is history
+
+
+class LabFolder(_Files):
+    """A watched folder of lab exports."""
+
+    sample_point: str | None = None  # the stream's own, if it is not named like the stream
+    only: dict[str, _OneOrMore] = Field(default_factory=dict)  # by column: the values whose rows are used
+    ignore_column: _OneOrMore = ()  # columns that don't change what a row means
+
+    @property
+    def read_options(self) -> dict[str, Any]:
+        only = tuple((column, value) for column, values in self.only.items() for value in values)
+        return super().read_options | {"only": only, "ignore_column": self.ignore_column}

@@ -22,7 +22,7 @@ _POLL_S = 1.0
 
 class Watched(NamedTuple):
     stream: str
-    settings: Folder
+    settings: Folder | LabFolder
     names: tuple[str, ...]  # the tags or the properties to look for
 
 
@@ -39,7 +39,10 @@ def folders_of(station: Station) -> dict[str, Watched]:
     return found
 
 
-def open_folder(watched: Watched, seen: Mapping[str, Any]) -> "LabExports | SpectraFolder":
+def open_folder(
+    watched: Watched, seen: Mapping[str, Any], *, patient: bool = False
+) -> "LabExports | SpectraFolder":
+    """Only a `patient` reader waits for a faulty file, in case its writer has merely paused."""
     from pat_monitor.files.folders import (
         LabExports,
         SpectraFolder,
@@ -47,8 +50,8 @@ def open_folder(watched: Watched, seen: Mapping[str, Any]) -> "LabExports | Spec
 
     stream, settings, names = watched
     if isinstance(settings, LabFolder):
-        return LabExports(stream, settings, names, seen)
-    return SpectraFolder(stream, settings, names, seen)
+        return LabExports(stream, settings, names, seen, patient=patient)
+    return SpectraFolder(stream, settings, names, seen, patient=patient)
 
 
 async def watch(
@@ -56,10 +59,11 @@ async def watch(
 ) -> None:
     stream, settings, names = watched
     store, topic = station.store, f"files of {source}"
+    seen, old_topic = store.notes.all(topic), None
     if isinstance(settings, LabFolder):
-        # Exports are read again when more is asked of them. What they repeat is a duplicate.
-        topic += f" for {sorted(names)} at {settings.sample_point}"
-    folder = open_folder(watched, store.notes.all(topic))
+        old_topic = f"{topic} for {sorted(names)} at {settings.sample_point}"  # where release 0.1.0 kept them
+        seen = store.notes.all(old_topic) | seen
+    folder = open_folder(watched, seen, patient=True)
     marks: dict[str, Any] = {}
     # Its own thread, so that a share that hangs holds up nothing else.
     thread = ThreadPoolExecutor(1, source)
@@ -73,6 +77,8 @@ async def watch(
                     with store.records.transaction():
                         for name, mark in marks.items():
                             store.notes.put(topic, name, mark)
+                            if old_topic:
+                                store.notes.put(old_topic, name, None)
                     marks = {}
             await asyncio.sleep(0 if news.marks else _POLL_S)
     except Exception as error:

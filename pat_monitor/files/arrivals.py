@@ -15,6 +15,7 @@ from pat_monitor.files.tables import is_data_name
 STILL_S = 2.0  # a file is read once it has not changed for this long
 _LIST_EVERY_S = 60.0  # on some shares, a folder's own time doesn't move when a file is added
 _RESTLESS_S = 120.0
+_GROWTH = 1.1  # one spectrum's text is at most this much longer than another's
 _RECENT = 100  # the files that changed last are looked at in every poll
 _SWEEP = 500  # and so many of the others, in turn
 
@@ -36,6 +37,9 @@ class Arrivals:
         self._changing_s: dict[str, float] = {}  # since when each has kept changing
         self._recent = deque(sorted(done, key=lambda name: done[name].mtime_ns)[-_RECENT:], _RECENT)
         self._sweep: list[str] = []
+        self._rewritten: set[str] = set()  # of the waiting files, those that changed without growing
+        self._vanished: dict[str, Stamp] = {}
+        self._at_first: dict[str, Stamp] | None = None  # the files that the first look found waiting
         self._folder_stamp: tuple[int, int] | None = None
         self._list_until_s = self._list_again_s = 0.0
 
@@ -54,6 +58,8 @@ class Arrivals:
         turn, self._sweep[-_SWEEP:] = self._sweep[-_SWEEP:], []
         for name in {*self._recent, *turn} - self._waiting.keys():
             self._check(name, now_s)
+        if self._at_first is None:
+            self._at_first = {name: stamp for name, (stamp, _) in self._waiting.items()}
         return gone
 
     def _list(self, now_s: float) -> list[str]:
@@ -75,9 +81,12 @@ class Arrivals:
         """Return whether a file is as it was when last seen waiting."""
         try:
             status = os.stat(f"{self._folder}/{name}")  # noqa: PTH116
-        except OSError:
+        except OSError as error:
             self._listed.discard(name)  # so that the next listing tries it again
-            self._waiting.pop(name, None)
+            self._rewritten.discard(name)
+            waited = self._waiting.pop(name, None)
+            if waited and waited[0].size and isinstance(error, FileNotFoundError):
+                self._vanished[name] = waited[0]
             return False
         stamp = Stamp(status.st_size, status.st_mtime_ns)
         if not stat.S_ISREG(status.st_mode) or stamp == self._done.get(name):
@@ -87,6 +96,8 @@ class Arrivals:
         else:
             if name in self._waiting:
                 self._changing_s.setdefault(name, now_s)
+                if name in self._done and stamp.size < _GROWTH * self._waiting[name][0].size:
+                    self._rewritten.add(name)
             self._waiting[name] = stamp, now_s
         return False
 
@@ -104,8 +115,24 @@ class Arrivals:
             return False
         self._done[name] = self._waiting.pop(name)[0]
         self._changing_s.pop(name, None)
+        self._rewritten.discard(name)
         self._recent.append(name)
         return True
+
+    def was_there_at_first(self, name: str, stamp: Stamp) -> bool:
+        return (self._at_first or {}).get(name) == stamp
+
+    def was_rewritten(self, name: str) -> bool:
+        """Whether a waiting file was written again, rather than added to, before it could be read."""
+        return name in self._rewritten
+
+    def take_vanished(self) -> list[str]:
+        """Return the files that were removed unread, and not merely renamed. Call it after `look`."""
+        if not self._vanished:
+            return []
+        there = {*self._done.values(), *(stamp for stamp, _ in self._waiting.values())}
+        vanished, self._vanished = self._vanished, {}
+        return [name for name, stamp in vanished.items() if stamp not in there and name not in self._listed]
 
     def retry(self, name: str, now_s: float) -> None:
         self._done[name] = Stamp(-1, -1)

@@ -3,10 +3,9 @@
 import logging
 import zlib
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from datetime import datetime
+from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -16,25 +15,30 @@ from pat_monitor import clock
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.folders import Folder, LabFolder
-from pat_monitor.core.events import Delivery, Reading, Trouble
+from pat_monitor.core.events import Delivery, Gap, Reading, Trouble, storable
 from pat_monitor.errors import InputError
 from pat_monitor.files.arrivals import Arrivals, Stamp
+from pat_monitor.files.export_marks import ExportMark, digest, news_in
 from pat_monitor.files.lab_tables import read_lab
 from pat_monitor.files.read_options import ReadOptions
-from pat_monitor.files.table import Table
-from pat_monitor.files.tables import has_time_of_day, opened, read_table
-from pat_monitor.files.times import time_text, zone_of
+from pat_monitor.files.spectrum_times import options_at, own_times
+from pat_monitor.files.tables import opened, read_table
+from pat_monitor.files.times import time_text
 
 log = logging.getLogger(__name__)
 
-Mark = list[int]  # a file's size and time of change in nanoseconds, then what its reader needs to go on
+Mark = list[Any]  # a file's size and time of change in nanoseconds, then what its reader needs to go on
 
 _PATIENCE_S = 10.0  # for a file that looks unfinished, in case its writer has only paused
 _RETRY_S = 60.0  # for a file that could not be opened
 _POLL_S, _POLL_EVENTS = 0.5, 2000  # a backlog is delivered in parts of about this much
 _MINUTE_US = 60_000_000
 _PRESENT_US = _MINUTE_US  # a file that is older at the start is history
-_OLDEST_LIVE_US = 15 * _MINUTE_US  # allows for a long measurement, and for a clock that is off
+_CLOCK_SLACK_US = 3 * _MINUTE_US  # how far a file's time may be from when it appears; shares list slowly
+_LONGEST_MEASUREMENT_US = 15 * _MINUTE_US  # a spectrum's own time may be that of the measurement's start
+_REMEMBERED_READINGS = 20_000
+_REMEMBERED_EXPORTS = 1000  # of those that are no longer in the folder
+_AGAIN = -1  # in place of a mark's size: the file is to be read again
 
 
 class FolderNews(NamedTuple):
@@ -43,17 +47,26 @@ class FolderNews(NamedTuple):
     gone: list[str]  # names whose marks can be dropped
 
 
+class _Found(NamedTuple):
+    """What is new in a file."""
+
+    delivery: Delivery
+    mark: Mark  # after its size and time of change
+    checksums: Sequence[int] = ()  # of each reading
+    own_times: bool = False  # False where the file's time of change stands in
+
+
 class _Watched(ABC):
+    """Unless `patient`, a file that looks unfinished is judged at once, as `check` needs."""
+
     _KIND: ClassVar[Literal["node", "lab_source"]]
 
-    def __init__(self, stream: str, settings: Folder, seen: Mapping[str, Any]) -> None:
+    def __init__(
+        self, stream: str, settings: Folder | LabFolder, seen: Mapping[str, Any], patient: bool
+    ) -> None:
         self._stream, self._path = stream, settings.path
-        self._options = ReadOptions(
-            **{
-                name: getattr(settings, name)
-                for name in ("time_zone", "date_order", "decimal", "encoding", "sheet")
-            }
-        )
+        self._options = ReadOptions(**settings.read_options, need_zone=True)
+        self._patience_s = _PATIENCE_S if patient else 0.0
         self._marks: dict[str, Mark] = dict(seen)
         self._arrivals = Arrivals(
             settings.path, settings.pattern, {n: Stamp(*m[:2]) for n, m in seen.items()}
@@ -63,20 +76,28 @@ class _Watched(ABC):
         self._told: str | None = None
 
     @abstractmethod
-    def _read(self, path: Path, stamp: Stamp) -> tuple[Delivery, Mark]:
-        """Return what is new in a file, and the rest of its mark. It must change no state."""
+    def _read(self, path: Path, stamp: Stamp) -> _Found:
+        """It must change no state, as the file may turn out to be unfinished."""
 
-    def _accept(self, found: Delivery, stamp: Stamp, into: Delivery) -> None:
-        into.lab_values += found.lab_values
+    @abstractmethod
+    def _accept(self, name: str, found: _Found, stamp: Stamp, news: FolderNews) -> None:
+        """Add what was found in a file to the news."""
+
+    @abstractmethod
+    def _note_removals(self, gone: list[str], unread: list[str], news: FolderNews) -> None:
+        """Take note of files that were removed after they were read, and before."""
 
     def _looks_unfinished(self, found: Delivery) -> bool:
         return False
+
+    def _other_problem(self) -> str | None:
+        return None
 
     def poll(self) -> FolderNews:
         """Read the files that are new or changed, and complete. It may block, so call it from a thread."""
         news, now_s = FolderNews(Delivery(), {}, []), clock.steady_s()
         try:
-            news.gone.extend(self._arrivals.look(now_s))
+            gone = self._arrivals.look(now_s)
         except InputError as error:
             problem: str | None = str(error)
         except OSError as error:
@@ -84,11 +105,11 @@ class _Watched(ABC):
                 f"the folder {self._path} can't be read: {error.strerror}. Check its path and permissions."
             )
         else:
-            for name in news.gone:
-                self._marks.pop(name, None)
+            removed = [name for name in self._faults if not self._arrivals.is_listed(name)]
+            self._note_removals(gone, [*removed, *self._arrivals.take_vanished()], news)
+            self._faults = {name: fault for name, fault in self._faults.items() if name not in removed}
             self._read_settled(news, now_s)
-            self._faults = {n: fault for n, fault in self._faults.items() if self._arrivals.is_listed(n)}
-            problem = next((text for text, _ in self._faults.values()), None)
+            problem = next((text for text, _ in self._faults.values()), self._other_problem())
             for name in self._arrivals.restless(now_s)[:1]:
                 problem = (
                     f"{self._path / name} never stays unchanged for long enough to be read. Write new files."
@@ -105,7 +126,7 @@ class _Watched(ABC):
             self._arrivals.retry(name, now_s)
         delivery, started_s = news.delivery, clock.steady_s()
         for name, stamp, still_s in self._arrivals.settled(now_s, 1000 * (clock.wall_us() - _PRESENT_US)):
-            self._take(name, stamp, still_s >= _PATIENCE_S, news, now_s)
+            self._take(name, stamp, still_s >= self._patience_s, news, now_s)
             if (
                 clock.steady_s() - started_s > _POLL_S
                 or len(delivery.readings + delivery.lab_values) > _POLL_EVENTS
@@ -117,7 +138,7 @@ class _Watched(ABC):
         try:
             if not waited and _ends_in_a_number(path):
                 return
-            found, mark = self._read(path, stamp)
+            found = self._read(path, stamp)
         except Exception as error:  # one file, however odd, must not end the watch
             if waited and self._arrivals.finish(name, now_s):
                 problem = str(error) if isinstance(error, InputError) else f"{path} can't be read: {error!r}."
@@ -127,10 +148,10 @@ class _Watched(ABC):
                 if isinstance(error.__cause__, OSError):
                     self._retry_s[name] = now_s + _RETRY_S
             return
-        if (waited or not self._looks_unfinished(found)) and self._arrivals.finish(name, now_s):
+        if (waited or not self._looks_unfinished(found.delivery)) and self._arrivals.finish(name, now_s):
             self._faults.pop(name, None)
-            self._marks[name] = news.marks[name] = [*stamp, *mark]
-            self._accept(found, stamp, news.delivery)
+            self._marks[name] = news.marks[name] = [*stamp, *found.mark]
+            self._accept(name, found, stamp, news)
 
 
 def _ends_in_a_number(path: Path) -> bool:
@@ -146,17 +167,22 @@ def _ends_in_a_number(path: Path) -> bool:
 
 
 class LabExports(_Watched):
-    """A changed export is delivered whole; what it repeats is known by its identity."""
+    """Each export's mark ends with an `ExportMark`. One from release 0.1.0 has only the size and the time."""
 
     _KIND = "lab_source"
 
     def __init__(
-        self, stream: str, settings: LabFolder, properties: Sequence[str], seen: Mapping[str, Any]
-    ) -> None:
-        super().__init__(stream, settings, seen)
+        self, stream: str, settings: LabFolder, properties: Sequence[str], seen: Mapping[str, Any],
+        *, patient: bool = True,
+    ) -> None:  # fmt: skip
         self._properties, self._sample_point = properties, settings.sample_point
+        self._settings = digest(repr((sorted(properties), settings.sample_point, settings.read_options)))
+        outdated = {n: m for n, m in seen.items() if m[2:] and m[2]["settings"] != self._settings}
+        again = {name: [_AGAIN, *mark[1:]] for name, mark in outdated.items()}
+        super().__init__(stream, settings, {**seen, **again}, patient)
+        self._old_contents: dict[str, str | None] = {}  # of the files whose marks don't say
 
-    def _read(self, path: Path, stamp: Stamp) -> tuple[Delivery, Mark]:
+    def _read(self, path: Path, stamp: Stamp) -> _Found:
         values = read_lab(
             path,
             self._options,
@@ -165,60 +191,137 @@ class LabExports(_Watched):
             sample_point=self._sample_point,
             need_time_of_day=True,
         )
-        saved_us = stamp.mtime_ns // 1000
-        values = [
-            one if one.reported_us is not None else replace(one, reported_us=saved_us) for one in values
-        ]
-        return Delivery(lab_values=values), []
+        content, mark = _content(path), self._marks.get(path.name)
+        before = _export_mark(mark) if mark else None
+        saved_us = min(stamp.mtime_ns // 1000, clock.wall_us())  # the share's clock may be ahead
+        news, after = news_in(values, before, content=content, settings=self._settings, saved_us=saved_us)
+        if not mark and (original := self._original(content, stamp)):
+            log.info("%s is a copy of %s, and corrects nothing.", path, original)
+            news = [one for one in values if one.reported_us is not None]
+            after = replace(after, said_us=min(saved_us, _export_mark(self._marks[original]).said_us))
+        return _Found(Delivery(lab_values=news), [asdict(after)])
+
+    def _original(self, content: str, stamp: Stamp) -> str | None:
+        """Return the name of an export that was read with this very content."""
+        for name, mark in self._marks.items():
+            if mark[2:]:
+                if content in mark[2]["contents"] and mark[2]["settings"] == self._settings:
+                    return name
+            elif mark[0] == stamp.size:
+                if name not in self._old_contents:
+                    self._old_contents[name] = _unchanged_content(self._path / name, Stamp(*mark))
+                if self._old_contents[name] == content:
+                    return name
+        return None
+
+    def _accept(self, name: str, found: _Found, stamp: Stamp, news: FolderNews) -> None:
+        news.delivery.lab_values += found.delivery.lab_values
+
+    def _note_removals(self, gone: list[str], unread: list[str], news: FolderNews) -> None:
+        """A removed export may come back, under any name, so the latest of them are remembered."""
+        for name in unread:
+            log.warning("%s was removed before its lab values could be read.", self._path / name)
+        if gone:
+            absent = [name for name in self._marks if not self._arrivals.is_listed(name)]
+            for name in sorted(absent, key=lambda name: self._marks[name][1])[:-_REMEMBERED_EXPORTS]:
+                del self._marks[name]
+                news.gone.append(name)
+
+
+def _export_mark(mark: Mark) -> ExportMark:
+    return ExportMark(**mark[2]) if mark[2:] else ExportMark(said_us=mark[1] // 1000)
+
+
+def _content(path: Path) -> str:
+    with opened(path) as file:
+        return digest(file.read())
+
+
+def _unchanged_content(path: Path, stamp: Stamp) -> str | None:
+    try:
+        return _content(path) if path.stat().st_mtime_ns == stamp.mtime_ns else None
+    except (OSError, InputError):
+        return None
 
 
 class SpectraFolder(_Watched):
-    """A file is one spectrum, or a table with times that may grow. Its mark has its last time and a CRC."""
+    """A file is one spectrum, or a table with times that may grow.
+
+    Its mark ends with its last time, a CRC of its numbers and one of its last row, which 0.1.0 left out.
+    """
 
     _KIND = "node"
 
-    def __init__(self, stream: str, settings: Folder, tags: Sequence[str], seen: Mapping[str, Any]) -> None:
-        super().__init__(stream, settings, seen)
+    def __init__(
+        self, stream: str, settings: Folder, tags: Sequence[str], seen: Mapping[str, Any],
+        *, patient: bool = True,
+    ) -> None:  # fmt: skip
+        super().__init__(stream, settings, seen, patient)
         self._tags = tags
         self._axis: Floats | None = None
-        self._used_us = deque(sorted(mark[2] for mark in seen.values()), 1000)
-        self._newest_us = max(self._used_us, default=0)
+        self._taken = dict(sorted((mark[2], mark[-1]) for mark in seen.values()))  # checksums, by time
+        self._newest_us = max(self._taken, default=0)
         self._started_us = clock.wall_us()
+        self._max_delay_us = settings.max_delay_s and round(settings.max_delay_s * 1e6)
+        self._lost: dict[str, str] = {}  # by name: what became of it. The next reading ends their gap
+        self._late: str | None = None
 
-    def _read(self, path: Path, stamp: Stamp) -> tuple[Delivery, Mark]:
+    def _read(self, path: Path, stamp: Stamp) -> _Found:
         saved_us = stamp.mtime_ns // 1000
-        table = read_table(path, self._options_at(saved_us), widen=False)
+        options = options_at(self._options, saved_us)
+        table = read_table(path, options, widen=False)
         if table.spectra is None and not self._tags:
             raise InputError(f"{path} holds no spectra. Move it, or narrow the folder's pattern.")
-        _, _, last_us, last_checksum = self._marks.get(path.name, (0, 0, 0, 0))
+        mark = self._marks.get(path.name, [0, 0, 0, 0])[2:]
+        last_us, last_checksum = mark[:2]
+        if not len(table):
+            return _Found(Delivery(), mark)
         columns = [table.column(name, words_too=True) for name in self._tags]
         tags = np.array(columns).reshape(len(columns), len(table)).T
-        checksum = zlib.crc32(
-            tags.tobytes(), 0 if table.spectra is None else zlib.crc32(table.spectra.tobytes())
-        )
-        if not len(table) or (
-            checksum == last_checksum and not table.time_names
-        ):  # it was only touched, or copied over itself
-            return Delivery(), [last_us, last_checksum]
-        times_us = self._times(table, saved_us)
-        if max(times_us) > clock.wall_us() + _OLDEST_LIVE_US:
+
+        def checksum(rows: list[int] | slice) -> int:
+            spectra = b"" if table.spectra is None else table.spectra[rows].tobytes()
+            return zlib.crc32(tags[rows].tobytes(), zlib.crc32(spectra))
+
+        whole = checksum(slice(None))
+        if whole == last_checksum and not table.read_times and not table.time_of_day:
+            return _Found(Delivery(), mark)  # it was only touched, or copied over itself
+        own = own_times(table, options, saved_us)
+        times_us = own or [saved_us]
+        if own and table.whole_minutes:  # which several spectra may share
+            if whole == last_checksum and own[0] <= last_us < own[0] + 2 * _MINUTE_US:
+                return _Found(Delivery(), mark)
+            times_us = [saved_us] if own[0] <= saved_us < own[0] + 2 * _MINUTE_US else own
+        if not own and whole == last_checksum:
+            return _Found(Delivery(), mark)
+        if max(times_us) > clock.wall_us() + _CLOCK_SLACK_US:
+            clocks = "the folder's time_zone, and the analyzer's clock" if own else "the clock of its share"
             raise InputError(
-                f"{path} is from {time_text(max(times_us))}, which is in the future. "
-                "Set the folder's time_zone, or correct the analyzer's clock."
+                f"{path} is from {time_text(max(times_us))}, which is in the future. Check {clocks}."
             )
-        new = {t: row for row, t in enumerate(times_us) if t > last_us or (len(table) == 1 and t != last_us)}
-        readings = [
-            Reading(
-                self._stream,
-                time_us,
-                None if table.spectra is None else table.spectra[row].copy(),
-                table.axis,
-                tuple(tags[row].tolist()),
-                tag_names=tuple(self._tags),
-            )
-            for time_us, row in sorted(new.items())
-        ]
-        return Delivery(readings=readings), [max(times_us), checksum]
+        rows = sorted(range(len(table)), key=times_us.__getitem__)
+        if checksum([row for row, time_us in enumerate(times_us) if time_us <= last_us]) == last_checksum:
+            new = [row for row in rows if times_us[row] > last_us]
+        else:
+            new = rows  # it didn't just grow at its end, so any row may be new
+        readings, checksums, end = [], {}, [last_us, whole, mark[-1]]
+        for row in new:
+            time_us, own_sum = times_us[row], checksum([row])
+            # Another spectrum with the same time is set a microsecond later. The same one is a copy.
+            while time_us in checksums or (
+                time_us in self._taken and (self._taken[time_us] != own_sum or not own)
+            ):
+                time_us += 1
+            end = [time_us, whole, own_sum]
+            if time_us not in self._taken:
+                spectrum = None if table.spectra is None else table.spectra[row].copy()
+                values, names = tuple(tags[row].tolist()), tuple(self._tags)
+                readings.append(Reading(self._stream, time_us, spectrum, table.axis, values, tag_names=names))
+                checksums[time_us] = own_sum
+        delivery = Delivery(readings=readings)
+        if readings and len(table) == 1 and self._arrivals.was_rewritten(path.name):
+            delivery.gaps.append(self._gap(readings[0].time_us, f"{path.name} was overwritten unread"))
+        return _Found(delivery, end, list(checksums.values()), bool(own))
 
     def _looks_unfinished(self, found: Delivery) -> bool:
         """A paused writer leaves too few points or, if it set the file's size first, zeros."""
@@ -226,43 +329,66 @@ class SpectraFolder(_Watched):
             return False
         return (self._axis is not None and len(spectrum) < len(self._axis)) or not spectrum[-4:].any()
 
-    def _options_at(self, saved_us: int) -> ReadOptions:
-        """In the hour that repeats when the clocks go back, the file's own time tells the two apart."""
-        saved = datetime.fromtimestamp(saved_us / 1e6, zone_of(self._options))
-        if saved.utcoffset() == saved.replace(fold=1 - saved.fold).utcoffset():
-            return self._options
-        return replace(self._options, repeated_hour="second" if saved.fold else "first")
-
-    def _times(self, table: Table, saved_us: int) -> list[int]:
-        own = table.times_us if table.zoned or self._options.time_zone else None
-        if table.time_names and not has_time_of_day(table):
-            own = None
-        if len(table) > 1:
-            if own is None or len(set(own.tolist())) < len(own):
-                raise InputError(
-                    f"{table.source} has {len(table)} spectra, but not a time for each. "
-                    "Export one spectrum a file, or add a timestamp column with the time of day."
-                )
-            return list(own.tolist())
-        if own is not None and table.zoned:
-            return [int(own[0])]
-        time_us = saved_us if own is None else int(own[0])
-        if time_us % _MINUTE_US == 0 and time_us <= saved_us < time_us + 2 * _MINUTE_US:
-            time_us = saved_us  # SPC keeps whole minutes, which several spectra may share
-        while time_us in self._used_us:
-            time_us += 1
-        return [time_us]
-
-    def _accept(self, found: Delivery, stamp: Stamp, into: Delivery) -> None:
-        was_there = stamp.mtime_ns // 1000 < self._started_us - _PRESENT_US
-        oldest_us = clock.wall_us() - _OLDEST_LIVE_US
-        for reading in found.readings:
+    def _accept(self, name: str, found: _Found, stamp: Stamp, news: FolderNews) -> None:
+        self._lost.pop(name, None)
+        if not (readings := found.delivery.readings):
+            return
+        self._give_up_on_earlier(stamp, news)
+        news.delivery.gaps += found.delivery.gaps
+        if self._lost and readings[-1].time_us > self._newest_us:
+            before_us = next(one.time_us for one in readings if one.time_us > self._newest_us)
+            reasons = [f"{lost} {fate}" for lost, fate in self._lost.items()]
+            reasons[3:] = [f"and so on for {len(reasons) - 3} more files"] if reasons[3:] else []
+            news.delivery.gaps.append(self._gap(before_us, "; ".join(reasons)))
+            self._lost.clear()
+        at_start = self._arrivals.was_there_at_first(name, stamp)
+        was_there = at_start and stamp.mtime_ns // 1000 < self._started_us - _PRESENT_US
+        now_us = clock.wall_us()
+        delay_us = self._max_delay_us or (_LONGEST_MEASUREMENT_US if found.own_times else _CLOCK_SLACK_US)
+        for reading, checksum in zip(readings, found.checksums, strict=True):
             if reading.axis is None or self._axis is None or not np.array_equal(reading.axis, self._axis):
                 self._axis = reading.axis
-            old = was_there or reading.time_us <= max(oldest_us, self._newest_us)
-            into.readings.append(reading._replace(axis=self._axis, status=int(Status.BACKFILLED) * old))
+            late = reading.time_us <= now_us - delay_us
+            old = was_there or late or reading.time_us <= self._newest_us
+            news.delivery.readings.append(
+                reading._replace(axis=self._axis, status=int(Status.BACKFILLED) * old)
+            )
+            if not old:
+                self._late = None
+            elif late and not at_start and reading.time_us > self._newest_us:
+                self._late = self._late or (
+                    f"{self._path / name} was {(now_us - reading.time_us) / _MINUTE_US:.0f} minutes old "
+                    "when it was read, so it is stored but not published. Check the folder's time_zone and "
+                    "the clocks of the analyzer and the share. If files do take that long, set max_delay_s."
+                )
             self._newest_us = max(self._newest_us, reading.time_us)
-            self._used_us.append(reading.time_us)
-        if found.readings:
-            # A spectrum that was lost is history once a later one has come; the log keeps it.
-            self._faults = {n: f for n, f in self._faults.items() if f[1].mtime_ns >= stamp.mtime_ns}
+            self._taken[reading.time_us] = checksum
+        excess = len(self._taken) - len(self._marks) - _REMEMBERED_READINGS
+        for time_us in list(islice(self._taken, max(excess, 0))):
+            del self._taken[time_us]
+
+    def _give_up_on_earlier(self, stamp: Stamp, news: FolderNews) -> None:
+        """A file that couldn't be read becomes a gap once a later one has come. A restart tries it again."""
+        future_ns = 1000 * (clock.wall_us() + _CLOCK_SLACK_US)
+        for name, (_, failed) in list(self._faults.items()):
+            if not stamp.mtime_ns <= failed.mtime_ns <= future_ns:
+                del self._faults[name]
+                mark = self._marks.get(name, [0, 0, 0, 0])
+                if mark[:2] != [_AGAIN, failed.mtime_ns]:  # or else it is in a gap already
+                    self._lost[name] = "could not be read"
+                    self._marks[name] = news.marks[name] = [_AGAIN, failed.mtime_ns, *mark[2:]]
+
+    def _gap(self, before_us: int, reason: str) -> Gap:
+        after_us = min(self._newest_us or self._started_us, before_us - 1)
+        return Gap(
+            stream=self._stream, after_us=after_us, before_us=before_us, missing=None, reason=storable(reason)
+        )
+
+    def _note_removals(self, gone: list[str], unread: list[str], news: FolderNews) -> None:
+        self._lost |= dict.fromkeys(unread, "was removed unread")
+        for name in gone:
+            self._marks.pop(name, None)
+        news.gone.extend(gone)
+
+    def _other_problem(self) -> str | None:
+        return self._late

@@ -1,16 +1,28 @@
 """Lab exports, as lab values."""
 
+import json
 import logging
 import math
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from pat_monitor.core.events import LabValue
 from pat_monitor.errors import InputError
 from pat_monitor.files import names
-from pat_monitor.files.long_form import long_form, role_cells, withdrawn_rows
+from pat_monitor.files.lab_columns import (
+    EMPTY,
+    chosen_rows,
+    point_column,
+    require_understood,
+    same_point,
+    withdrawn_rows,
+    without_ignored,
+)
+from pat_monitor.files.long_form import long_form
 from pat_monitor.files.numerals import UnclearNumber, is_number
 from pat_monitor.files.read_options import DEFAULTS, ReadOptions
 from pat_monitor.files.table import Table
@@ -21,7 +33,6 @@ from pat_monitor.files.times import Times, UnclearTime, read_times, with_header_
 log = logging.getLogger(__name__)
 
 _WITH_UNIT = re.compile(r"([+-]?[\d.,]+)(?:\s*(%\S*)|\s+([^\W\d]+/\S+|pp[mb]|[mk]?g))")
-_NOT_YET = {"", "-", "pending", "nan", "na", "n/a", "null"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +44,7 @@ class _Results:
     rows: Sequence[int]
     cells: Sequence[str]
     units: Sequence[str]
+    understood: Collection[str]  # the columns that these come from
 
 
 def read_lab(
@@ -42,29 +54,40 @@ def read_lab(
     stream: str,
     properties: Sequence[str],
     sample_point: str | None = None,
+    any_one_point: bool = False,
     need_time_of_day: bool = False,
 ) -> list[LabValue]:
-    """Read the results for `properties`, from a column each or from a row each."""
-    table = read_table(path, options, widen=False)
-    own = _own_rows(table, stream, sample_point)
+    """Read the results for `properties`, from a column each or from a row each.
+
+    The rows must be those of `sample_point`, or else of a point named like the stream. With `any_one_point`,
+    for a stream that has no name of its own, a table with a single point needs neither.
+    """
+    table = without_ignored(read_table(path, options, widen=False), options)
+    own = chosen_rows(table, options)
+    point_name = point_column(table, sample_point or stream or None)
+    if sample_point is not None or point_name not in {table.find(name) for name, _ in options.only}:
+        own = _at_point(table, own, point_name, stream, sample_point, any_one_point)
     withdrawn = withdrawn_rows(table)
     results = list(_results(table, properties))
     given = [
         [
             (n, row)
             for n, row in enumerate(one.rows)
-            if own[row] and (withdrawn[row] or one.cells[n].lower() not in _NOT_YET)
+            if own[row] and (withdrawn[row] or one.cells[n].lower() not in EMPTY)
         ]
         for one in results
     ]
     rows = sorted({row for pairs in given for _, row in pairs})
     if not rows:
         return []
-    sampled, reported = _times(table, rows, options, repeats=not any(map(table.find, properties)))
+    wide = any(map(table.find, properties))
+    sampled, reported = _times(table, rows, options, repeats=not wide)
     if need_time_of_day and not sampled.of_day:
         raise InputError(
             f"{path} has dates but no times of day. Export the time at which each sample was drawn."
         )
+    understood = {point_name or "", *(name for one in results for name in one.understood)}
+    require_understood(table, [row for row in rows if not withdrawn[row]], options, understood, wide=wide)
     sampled_us, twice = dict(zip(rows, sampled.us, strict=True)), {rows[n] for n in sampled.twice}
     values = []
     for one, pairs in zip(results, given, strict=True):
@@ -96,21 +119,41 @@ def _without_replaced(values: list[LabValue]) -> list[LabValue]:
     return [v for v in values if not v.withdrawn or (v.property, v.sampled_us, v.reported_us) not in valid]
 
 
-def _own_rows(table: Table, stream: str, sample_point: str | None) -> list[bool]:
-    points = [point.casefold() for point in role_cells(table, names.SAMPLE_POINTS)]
-    distinct = sorted(set(points) - {""})
-    if sample_point is not None and len(table) and not distinct:
+def _at_point(
+    table: Table, chosen: list[bool], column: str | None, stream: str, stated: str | None, any_one: bool
+) -> list[bool]:
+    """Narrow the `chosen` rows to those of the stream's sample point."""
+    points = table.written(column) if column else [""] * len(table)
+    distinct = sorted({point for point, taken in zip(points, chosen, strict=True) if point and taken})
+    if stated is not None and any(chosen) and not distinct:
         raise InputError(
-            f"{table.source} has no column of sample points. Name it sample_point, or state none."
+            f"{table.source} has no column of sample points, and none that has {stated!r}. Name the column, "
+            'with --only COLUMN=VALUE (only = { COLUMN = "VALUE" } in a configuration), or state no point.'
         )
-    if sample_point is None and len(distinct) > 1 and stream.casefold() not in distinct:
+    own = {point for point in distinct if same_point(point, stated or stream)}
+    if stated is None and not own:
+        if len(distinct) <= any_one:
+            return chosen
+        which = "several sample points" if len(distinct) > 1 else "a sample point not named like the stream"
+        key = json.dumps(column, ensure_ascii=False)
         raise InputError(
-            f"{table.source} has results from several sample points: {', '.join(distinct[:10])}. "
-            "Choose one with --sample-point (sample_point in a configuration)."
+            f"{table.source} has results from {which}: {', '.join(distinct[:10])}. Name the stream's own "
+            'with --sample-point NAME (sample_point = "NAME" in a configuration), or choose rows with '
+            f'--only {shlex.quote(f"{column}=NAME")} (only = {{ {key} = "NAME" }}).'
         )
-    if sample_point is None and len(distinct) < 2:
-        return [True] * len(table)
-    return [point == (sample_point or stream).strip().casefold() for point in points]
+    return [taken and point in own for point, taken in zip(points, chosen, strict=True)]
+
+
+def _unit_columns(table: Table) -> Iterator[str]:
+    """In a table with a column for each property: those that give the unit of a column of numbers."""
+    plain = {names.plain_name(name) for name in table.cells}
+    for before, name in pairwise(table.cells):
+        own = names.plain_name(name.split(" #")[0])
+        measured = before not in table.reserved and any(map(is_number, table.written(before)))
+        if (own in names.UNITS and measured) or any(
+            own.endswith(unit) and own.removesuffix(unit) in plain for unit in names.UNITS
+        ):
+            yield name
 
 
 def _results(table: Table, properties: Sequence[str]) -> Iterator[_Results]:
@@ -125,7 +168,12 @@ def _results(table: Table, properties: Sequence[str]) -> Iterator[_Results]:
             cells = table.text[stated[0]] if stated and stated[0] in table.text else [""] * len(table)
             units = [unit or table.units.get(found, "") for unit in cells]
             yield _Results(
-                name=name, column=found, rows=range(len(table)), cells=table.labels(found), units=units
+                name=name,
+                column=found,
+                rows=range(len(table)),
+                cells=table.labels(found),
+                units=units,
+                understood={found, *stated[:1], *_unit_columns(table)},
             )
     elif long := long_form(table, properties):
         tests = set(long.tests)
@@ -143,6 +191,7 @@ def _results(table: Table, properties: Sequence[str]) -> Iterator[_Results]:
                 rows=rows,
                 cells=[long.results[row] for row in rows],
                 units=[long.units[row] or names.split_unit(long.tests[row])[1] or "" for row in rows],
+                understood=long.understood,
             )
     elif properties:
         raise InputError(
@@ -176,7 +225,7 @@ def _times(
     drawn = joined_times(*map(table.labels, drawn_names))
     told_names = time_columns({n: c for n, c in others.items() if n not in drawn_names}, names.REPORT_TIMES)
     told = joined_times(*map(table.labels, told_names)) if told_names else [""] * len(table)
-    told_rows = [row for row in rows if told[row].lower() not in _NOT_YET]
+    told_rows = [row for row in rows if told[row].lower() not in EMPTY]
 
     def read(column: list[str], headers: Sequence[str], own: list[int], repeats: bool) -> Times:
         zoned = with_header_zone(options, map(table.units.get, (*headers, *drawn_names)))

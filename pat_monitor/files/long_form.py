@@ -5,11 +5,27 @@ from dataclasses import dataclass, replace
 
 from pat_monitor.errors import InputError
 from pat_monitor.files import names
-from pat_monitor.files.numerals import is_number
+from pat_monitor.files.lab_columns import (
+    EMPTY,
+    chosen_rows,
+    refuse_choice_of_rows,
+    require_understood,
+    withdrawn_rows,
+    without_ignored,
+)
+from pat_monitor.files.numerals import UnclearNumber, is_number
+from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.table import JOINER, Table
 
-_WITHDRAWN = {"cancelled", "canceled", "rejected", "void", "voided", "withdrawn", "deleted", "invalid", "x"}
-_CENSORING = {"<", ">", "<=", ">=", "\u2264", "\u2265"}
+# Codes that make a result a bound. U is "undetected", with the detection limit standing as the result.
+_BOUNDS = {sign: sign for sign in ("<", ">", "<=", ">=", "\u2264", "\u2265")} | dict.fromkeys(
+    ("u", "nd", "n.d.", "bdl", "blq", "<lod", "<loq", "<mdl"), "<"
+)
+# What `export --what labs` writes beside each value.
+_EXPORTED = (
+    *("sample_id", "source", "outcome", "reason", "moving", "reading", "frozen", "corrected", "weight"),
+    *("calibration", "calibration_id"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,50 +36,88 @@ class LongForm:
     result_name: str
     results: Sequence[str]
     units: Sequence[str]
-
-
-def role_cells(table: Table, role: Sequence[str]) -> Sequence[str]:
-    """Return the cells of the column with a role, or empty ones."""
-    found = names.with_role(table.cells, role)
-    return table.labels(found[0]) if found else [""] * len(table)
-
-
-def withdrawn_rows(table: Table) -> list[bool]:
-    return [status.casefold() in _WITHDRAWN for status in role_cells(table, names.STATUSES)]
+    understood: frozenset[str]  # the columns that these come from
 
 
 def long_form(table: Table, wanted: Sequence[str] = ()) -> LongForm | None:
     """If several columns could name the test, take the one that names any of the `wanted`."""
     results = names.with_role(table.cells, names.RESULTS)
-    tests = [table.labels(name) for name in names.with_role(table.cells, names.TESTS)]
-    tests = [cells for cells in tests if not (cells and is_number(cells[0]))]
+    tests = {name: table.labels(name) for name in names.with_role(table.cells, names.TESTS)}
+    tests = {name: cells for name, cells in tests.items() if not (cells and is_number(cells[0]))}
     if not results or not tests or table.axis is not None:
         return None
-    cells = table.labels(results[0])
-    for name in names.with_role(table.cells, names.QUALIFIERS):
-        cells = tuple(q + c if q in _CENSORING else c for q, c in zip(table.labels(name), cells, strict=True))
-    naming = (own for own in tests if any(names.spellings(one, set(own)) for one in wanted))
+    naming = (n for n, own in tests.items() if any(names.spellings(one, set(own)) for one in wanted))
+    test_name = next(naming, next(iter(tests)))
+    own = tests[test_name]
+    # Another such column only groups the tests, unless one test is listed under two methods.
+    grouping = [n for n, cells in tests.items() if len(set(zip(own, cells, strict=True))) == len(set(own))]
+    unit_names = names.with_role(table.cells, names.UNITS)[:1]
+    units = table.labels(unit_names[0]) if unit_names else [""] * len(table)
+    cells, qualifying = _qualified(table, results[0], {*tests, *unit_names, *table.reserved})
+    if {"outcome", "reason", "calibration_id"} <= table.cells.keys():
+        cells = _without_held(table, own, cells)
+    if {"frozen", "corrected", "calibration_id"} <= table.cells.keys():
+        qualifying += _EXPORTED
     return LongForm(
-        tests=next(naming, tests[0]),
+        tests=own,
         result_name=results[0],
         results=cells,
-        units=[unit or table.units.get(results[0], "") for unit in role_cells(table, names.UNITS)],
+        units=[unit or table.units.get(results[0], "") for unit in units],
+        understood=frozenset({results[0], *grouping, *unit_names, *qualifying}),
     )
 
 
-def widened(table: Table) -> Table:
+def _qualified(table: Table, result_name: str, taken: set[str]) -> tuple[list[str], list[str]]:
+    """Return the results, written like `<0.05` where they are bounds, and the columns that say only that."""
+    cells, qualifying = list(table.labels(result_name)), []
+    for name in (name for name in table.cells if name not in {result_name, *taken}):
+        column = [cell.casefold() for cell in table.written(name)]
+        if names.plain_name(name) in names.DETECTION_LIMITS:
+            try:
+                numbers, limits = (table.numerals.read(one, lenient=True) for one in (cells, column))
+            except UnclearNumber as error:
+                raise InputError(f"{table.where(error.index)}: {error}") from None
+            column = ["<" if below else "" for below in numbers <= limits]
+        if set(column) <= {*_BOUNDS, *EMPTY, "="}:
+            qualifying.append(name)
+        cells = [
+            _BOUNDS[code] + cell if code in _BOUNDS and is_number(cell) else cell
+            for code, cell in zip(column, cells, strict=True)
+        ]
+    return cells, qualifying
+
+
+def _without_held(table: Table, tests: Sequence[str], cells: list[str]) -> list[str]:
+    """In the monitor's own export, a value that no calibration used is no result. It may be withdrawn."""
+    samples = list(zip(tests, *map(table.written, table.time_names), strict=True))
+    used = {one for one, outcome in zip(samples, table.written("outcome"), strict=True) if outcome == "used"}
+    return [
+        f"{cell} (held back: {reason})" if cell and one not in used else cell
+        for one, cell, reason in zip(samples, cells, table.written("reason"), strict=True)
+    ]
+
+
+def widened(table: Table, options: ReadOptions) -> Table:
     """Return results in long form with a row for each sample id, and any other table as it is."""
-    if table.ids is None or not (long := long_form(table)):
+    if table.ids is None or not (long := long_form(without_ignored(table, options))):
+        refuse_choice_of_rows(table.source, options)
         return table
+    ids, table = table.ids, without_ignored(table, options)
+    chosen, withdrawn = chosen_rows(table, options), withdrawn_rows(table)
+    used = [
+        r for r in range(len(table)) if chosen[r] and not withdrawn[r] and long.tests[r] and long.results[r]
+    ]
+    # These results are joined to spectra by id, so another site's sample or a standard finds no partner.
+    placing = [table.id_name or "", *names.with_role(table.cells, (*names.IDS, *names.SAMPLE_POINTS))]
+    require_understood(table, used, options, {*long.understood, *placing}, wide=False)
     rows: dict[str, int] = {}
+    for row, sample in enumerate(ids):
+        rows.setdefault(sample, row)
     results: dict[str, dict[str, str]] = {}
     units: dict[str, str] = {}
     spelled: dict[str, str] = {}
-    entries = zip(table.ids, long.tests, long.results, long.units, withdrawn_rows(table), strict=True)
-    for row, (sample, test, result, unit, withdrawn) in enumerate(entries):
-        rows.setdefault(sample, row)
-        if withdrawn or not (test and result):
-            continue
+    for row in used:
+        sample, test, result, unit = ids[row], long.tests[row], long.results[row], long.units[row]
         test = spelled.setdefault(test.casefold(), test)
         if results.setdefault(test, {}).setdefault(sample, result) != result:
             raise InputError(

@@ -43,9 +43,12 @@ REPORT_TIMES = (
 TESTS = ("test", "testname", "component", "analyte", "parameter", "property", "analysis", "determination")
 RESULTS = ("result", "value", "resultvalue", "reportedvalue", "formattedentry", "entry", "ergebnis", "wert")
 UNITS = ("unit", "units", "uom", "einheit")
-QUALIFIERS = ("qualifier", "operator", "prefix", "sign", "flag")
+DETECTION_LIMITS = ("mdl", "lod", "loq", "dl", "rl", "pql", "detectionlimit", "reportinglimit")
 STATUSES = ("status", "resultstatus", "samplestatus", "state")
-SAMPLE_POINTS = ("samplepoint", "samplingpoint", "point", "stream", "location", "samplelocation")
+SAMPLE_POINTS = (
+    *("samplepoint", "samplingpoint", "point", "stream", "location", "samplelocation"),
+    *("sitelocation", "site"),
+)
 AXES = re.compile(r"wave(length|number)s?.*|ramanshift.*|lambda|λ|nm|cm1|1cm|wl|wn|axis|wellen(länge|zahl).*")
 
 _UNIT = re.compile(r"(.+?)\s*(?:\(([^()]*)\)|\[([^][]*)\])")

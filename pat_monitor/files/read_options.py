@@ -15,6 +15,9 @@ class ReadOptions:
     spectra_in: Literal["rows", "columns"] | None = None
     id_column: str | None = None
     time_column: str | None = None
+    only: tuple[tuple[str, str], ...] = ()  # columns of a lab table, each with a value whose rows are used
+    ignore_column: tuple[str, ...] = ()  # columns of a lab table that don't change what a row means
+    need_zone: bool = False  # refuse times with no zone, where they would be compared with another clock
 
 
 DEFAULTS = ReadOptions()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ def read_samples(
     `targets` defaults to every numeric column of the references; None means no target, as for PCA.
     `tags` defaults to none beside a spectrum, and otherwise to every numeric column that is left.
     """
-    table = read_table(path, options)
+    table = read_table(path, options if reference_path is None else replace(options, only=()))
     reference = None if reference_path is None else read_table(reference_path, options)
     tables = [table] if reference is None else [reference, table]
     extra = [name for name in (group, weight) if name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -36,7 +37,9 @@ class Table:
     id_name: str | None = None
     time_names: tuple[str, ...] = ()
     read_times: Callable[["Table"], Ints] | None = None
-    zoned: bool = True  # False if an instrument file gives its time without a zone
+    whole_minutes: bool = False  # an instrument file's time has no seconds
+    possible_days: tuple[date, ...] = ()  # of an instrument file whose date is partial or ambiguous
+    time_of_day: str = ""  # beside those days
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -20,6 +20,7 @@ from pat_monitor.files.binding import bind_table
 from pat_monitor.files.delimited import text_sheet
 from pat_monitor.files.header import find_header
 from pat_monitor.files.joining import join_blocks, on_axis_of
+from pat_monitor.files.lab_columns import refuse_choice_of_rows
 from pat_monitor.files.long_form import widened
 from pat_monitor.files.numerals import is_number
 from pat_monitor.files.read_options import DEFAULTS, ReadOptions
@@ -69,12 +70,13 @@ def read_table(path: Path | str, options: ReadOptions = DEFAULTS, *, widen: bool
         if instrument := instruments.read_instrument(file, Path(path), options):
             return instrument
         table = join_blocks(_blocks(file, str(path), options), str(path))
-    table = widened(table) if widen else table
-    return replace(table, read_times=partial(_own_times, options=options)) if table.time_names else table
+    table = widened(table, options) if widen else table
+    return replace(table, read_times=partial(table_times, options=options)) if table.time_names else table
 
 
 def stream_table(path: Path | str, options: ReadOptions = DEFAULTS) -> Iterator[Table]:
     """Read a file or a folder in blocks of rows, at least one. A folder's blocks may differ in axis."""
+    refuse_choice_of_rows(str(path), options)
     if Path(path).is_dir():
         yield from _folder_blocks(Path(path), options, one_axis=False)
         return
@@ -88,14 +90,14 @@ def stream_table(path: Path | str, options: ReadOptions = DEFAULTS) -> Iterator[
             with opened(f"/dev/fd/{file.fileno()}" if not Path(path).is_file() else path) as again:
                 blocks = _blocks(again, str(path), options, spectra=False)
                 narrow = (replace(b, ids=None, cells={n: b.cells[n] for n in b.time_names}) for b in blocks)
-                return _own_times(join_blocks(narrow, str(path)), options)
+                return table_times(join_blocks(narrow, str(path)), options)
 
         def times_from(start: int, block: Table) -> Ints:
             if needs_context(
                 _time_cells(block), with_header_zone(options, map(block.units.get, block.time_names))
             ):
                 return all_times()[start : start + len(block)]
-            return _own_times(block, options)
+            return table_times(block, options)
 
         start = 0
         for block in _blocks(file, str(path), options):
@@ -156,7 +158,7 @@ def has_time_of_day(table: Table) -> bool:
     return any(":" in cell or not is_time(cell) for cell in _time_cells(table))
 
 
-def _own_times(table: Table, options: ReadOptions) -> Ints:
+def table_times(table: Table, options: ReadOptions) -> Ints:
     cells, options = _time_cells(table), with_header_zone(options, map(table.units.get, table.time_names))
     try:
         return np.array(certain(read_times(cells, options), cells), np.int64)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from itertools import groupby, pairwise
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -157,6 +157,12 @@ def read_times(
             problem = f"{cell!r:.60} is not a time: {error}" if cell else "the time is missing"
             raise UnclearTime(index, f"{problem}. Write it like 2026-03-04 14:30:00.") from None
     local = [index for index, time in enumerate(times) if time.tzinfo is None]
+    if options.time_zone is None and options.need_zone and local:
+        raise UnclearTime(
+            local[0],
+            f"times such as {cells[local[0]]} state no zone. Name the zone of the clock that wrote them, "
+            'as in --time-zone Europe/Berlin (time_zone = "Europe/Berlin" in a configuration), or UTC.',
+        )
     if options.time_zone is None and 0 < len(local) < len(times):
         raise UnclearTime(
             local[0],
@@ -261,6 +267,17 @@ def _date(parts: Sequence[str], order: str) -> datetime | None:
         return datetime.fromisoformat(f"{century + int(year):04}-{number:02}-{int(day):02}")
     except ValueError:
         return None
+
+
+def possible_days(text: str) -> tuple[date, ...]:
+    """Return every day that a text may begin with, in any order of day, month and year.
+
+    >>> [str(day) for day in possible_days("26/03/14")]
+    ['2014-03-26', '2026-03-14']
+    """
+    match = re.match(r"\s*(\w+)[-/. ](\w+),?[-/. ](\d+)", text, re.ASCII)
+    found = (_date(match.groups(), order) for order in _PLACES) if match else ()
+    return tuple(sorted({day.date() for day in found if day}))
 
 
 def _one(cell: str, order: str, zone: tzinfo) -> datetime:

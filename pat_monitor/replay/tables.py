@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats, Ints
-from pat_monitor.config.folders import Folder
+from pat_monitor.config.folders import Folder, LabFolder
 from pat_monitor.core.events import LabValue, Reading
 from pat_monitor.core.setup import Setup
 from pat_monitor.errors import InputError
@@ -31,6 +31,7 @@ class LabTable:
     options: ReadOptions
     sample_point: str | None = None
     delay_s: float | None = None  # from sample to result, where the table gives no reported time
+    any_one_point: bool = False  # the stream has no name that a sample point could differ from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,10 +125,10 @@ def read_recording(
     )  # fmt: skip
 
 
-def _as_in_folder(options: ReadOptions, folder: Folder | None) -> ReadOptions:
+def _as_in_folder(options: ReadOptions, folder: Folder | LabFolder | None) -> ReadOptions:
     """What the options leave open is read as the configuration says for its watched folder."""
-    stated = {key: value for key, value in folder or () if getattr(options, key, "") is None}
-    return replace(options, **stated)
+    stated = folder.read_options if folder else {}
+    return replace(options, **{key: value for key, value in stated.items() if not getattr(options, key)})
 
 
 def _check(table: Table, setup: Setup) -> None:
@@ -179,16 +180,22 @@ def _lab_values(lab: LabTable, setup: Setup, readings_us: Ints) -> list[LabValue
     name, stream = only_stream(setup)
     folder = stream.lab.folder if stream.lab else None
     properties = list({known.name: None for one in setup.calibrations.values() for known in one.properties})
+    options = _as_in_folder(lab.options, folder)
+    sample_point = lab.sample_point or (folder.sample_point if folder else None)
     try:
-        return read_lab(
+        values = read_lab(
             lab.path,
-            _as_in_folder(lab.options, folder),
+            options,
             stream=name,
             properties=properties,
-            sample_point=lab.sample_point or (folder.sample_point if folder else None),
+            sample_point=sample_point,
+            any_one_point=lab.any_one_point,
             need_time_of_day=len(readings_us) > 1
             and bool(np.median(np.diff(readings_us)) < _NEARLY_A_DAY_US),
         )
     except InputError as error:
         # Its advice names the options that, in this command, are for the table of readings.
         raise InputError(re.sub("--(?=time-column|sheet)", "--lab-", str(error))) from None
+    if not values and (sample_point or options.only):
+        raise InputError(f"{lab.path} has no values in the rows chosen. Check --sample-point and --only.")
+    return values

@@ -1,5 +1,7 @@
 import json
 import os
+import struct
+import zlib
 from datetime import UTC, datetime
 
 import pytest
@@ -17,6 +19,7 @@ class Plant:
 
     def __init__(self, path, monkeypatch):
         self.path, self.now_s, self.seen, self.troubles = path, START_S, {}, []
+        self.gaps = []
         monkeypatch.setattr(clock, "steady_s", lambda: self.now_s)
         monkeypatch.setattr(clock, "wall_us", lambda: self.now_s * 10**6)
         path.mkdir()
@@ -40,6 +43,7 @@ class Plant:
             news = self.folder.poll()
             self.seen = {n: mark for n, mark in (self.seen | news.marks).items() if n not in news.gone}
             self.troubles += [(t.kind, t.problem) for t in news.delivery.troubles]
+            self.gaps += news.delivery.gaps
             events += news.delivery.readings + news.delivery.lab_values
         return events
 
@@ -153,7 +157,7 @@ def test_a_damaged_spectrum_is_reported_once_until_a_later_one_is_read(plant):
 
 
 def test_a_time_in_the_future_is_a_fault_and_blocks_no_later_reading(plant):
-    plant.start()
+    plant.start(time_zone="UTC")
     plant.write("a.csv", "time,900,902\n2026-03-14 11:00,1,2\n")
     assert plant.wait(30) == []
     assert "time_zone" in plant.troubles[0][1]
@@ -206,7 +210,7 @@ def test_a_quiet_poll_looks_at_few_of_many_files(plant, monkeypatch):
 
 
 def test_lab_values_are_reported_when_their_file_was_saved_unless_it_says_when(plant):
-    plant.start(lab=True, pattern="*.lims")
+    plant.start(lab=True, pattern="*.lims", time_zone="UTC")
     plant.write(
         "a.LIMS", "timestamp,reported,y\n2026-03-14 08:00,,1.5\n2026-03-14 07:00,2026-03-14 09:00,2.5\n"
     )
@@ -215,7 +219,7 @@ def test_lab_values_are_reported_when_their_file_was_saved_unless_it_says_when(p
 
 
 def test_a_faulty_export_stands_as_a_trouble_until_it_is_mended(plant):
-    plant.start(lab=True)
+    plant.start(lab=True, time_zone="UTC")
     plant.write("a.csv", "timestamp,y\n2026-03-14,1.5\n")
     plant.wait(30)
     plant.write("b.csv", "timestamp,y\n2026-03-14 08:30,2.5\n")
@@ -225,3 +229,106 @@ def test_a_faulty_export_stands_as_a_trouble_until_it_is_mended(plant):
     plant.write("a.csv", "timestamp,y\n2026-03-14 08:00,1.5\n")
     assert [v.value for v in plant.wait()] == [1.5]
     assert plant.troubles[1:] == [("lab_source", None)]
+
+
+def test_rows_that_come_late_or_share_a_time_are_each_read_once(plant):
+    plant.start()
+    table, found = "time,900,902\n", []
+    for number, clock_time in enumerate(["09:59:50", "09:59:50", "09:59:20", "10:00:10"]):
+        table += f"2026-03-14T{clock_time}Z,{number},2\n"
+        plant.write("day.csv", table)
+        found += plant.wait()
+    plant.write("copy.csv", table)
+    assert plant.wait() == []
+    assert [(r.spectrum[0], r.status) for r in found] == [(0, 0), (1, 0), (2, Status.BACKFILLED), (3, 0)]
+    assert len({reading.time_us for reading in found}) == 4
+
+
+def test_a_file_overwritten_within_its_second_is_another_reading_also_after_a_restart(plant):
+    found = []
+    for number in (1, 2, 2):
+        plant.start()
+        plant.write("latest.csv", f"time,900,902\n2026-03-14T10:00:00Z,{number},2\n")
+        found += plant.wait()
+    assert firsts(found) == [1, 2]
+
+
+def test_files_that_were_damaged_removed_or_overwritten_unread_leave_one_gap_each(plant):
+    plant.start()
+    plant.write("a.csv", spectrum(1))
+    plant.wait()
+    plant.write("damaged.csv", "900,902,904\n1,2\n")
+    plant.wait(30)
+    plant.write("b.csv", spectrum(2))
+    plant.wait()
+    plant.write("removed.csv", spectrum(3))
+    plant.write("renamed.csv", spectrum(40))
+    plant.wait(3)
+    (plant.path / "removed.csv").unlink()
+    (plant.path / "renamed.csv").rename(plant.path / "c.csv")
+    assert firsts(plant.wait()) == [40]
+    for number in (5, 6):
+        plant.write("a.csv", spectrum(number))
+        plant.wait(3)
+    assert firsts(plant.wait()) == [6]
+    plant.start()
+    plant.wait(30)
+    plant.write("d.csv", spectrum(7))
+    assert firsts(plant.wait()) == [7]
+    assert [gap.reason for gap in plant.gaps] == [
+        "damaged.csv could not be read",
+        "removed.csv was removed unread",
+        "a.csv was overwritten unread",
+    ]
+
+
+@pytest.mark.parametrize(("settings", "status"), [({}, Status.BACKFILLED), ({"max_delay_s": 900}, 0)])
+def test_files_that_take_long_to_arrive_are_live_only_if_the_folder_says_so(plant, settings, status):
+    plant.start(**settings)
+    plant.wait()
+    plant.write("a.csv", spectrum(1), age_s=600)
+    assert [reading.status for reading in plant.wait()] == [status]
+    plant.write("b.csv", spectrum(2))
+    assert [reading.status for reading in plant.wait()] == [0]
+    assert [problem and "max_delay_s" in problem for _, problem in plant.troubles] == [True, None] * bool(
+        status
+    )
+
+
+def test_a_wild_time_of_change_costs_one_reading(plant):
+    plant.start()
+    plant.write("a.csv", spectrum(1), age_s=-(10**8))
+    assert plant.wait(30) == []
+    plant.write("b.csv", spectrum(2))
+    assert [reading.status for reading in plant.wait()] == [0]
+    assert (plant.troubles[-1], len(plant.gaps)) == (("node", None), 1)
+
+
+def test_an_export_read_again_under_other_settings_gives_only_what_it_had_not_said(plant):
+    plant.start(lab=True, only={"kind": ("a",)})
+    plant.write("a.csv", "timestamp,kind,y\n2026-03-14T08:00Z,a,1.5\n2026-03-14T09:00Z,b,2.5\n")
+    assert [v.value for v in plant.wait()] == [1.5]
+    os.utime(plant.path / "a.csv", (plant.now_s,) * 2)
+    assert plant.wait() == []
+    plant.start(lab=True, ignore_column=("kind",))
+    assert [(v.value, v.reported_us) for v in plant.wait()] == [(2.5, START_S * 10**6)]
+
+
+def test_marks_of_the_first_release_still_tell_what_was_read(plant):
+    export = "timestamp,y\n2026-03-14T08:00Z,1.5\n"
+    plant.write("a.csv", export, age_s=3600)
+    plant.seen["a.csv"] = [len(export), (START_S - 3600) * 10**9]
+    plant.start(lab=True)
+    plant.write("copy.csv", export)
+    assert plant.wait() == []
+    plant.write("a.csv", export + "2026-03-14T09:30Z,2.5\n")
+    assert [(v.value, v.reported_us // 10**6 - START_S) for v in plant.wait()] == [(1.5, -3600), (2.5, 6)]
+
+
+def test_a_table_that_the_first_release_had_begun_is_read_on(plant):
+    table = "time,900,902\n2026-03-14T09:59:40Z,1,2\n2026-03-14T09:59:50Z,3,4\n"
+    checksum = zlib.crc32(struct.pack("4d", 1, 2, 3, 4))
+    plant.seen["day.csv"] = [len(table), (START_S - 9) * 10**9, (START_S - 10) * 10**6, checksum]
+    plant.write("day.csv", table + "2026-03-14T10:00:00Z,5,6\n")
+    plant.start()
+    assert firsts(plant.wait()) == [5]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ def read_recording(
 
     Its rows keep their own times, unless `period_s` is given or they have none.
     """
-    table = read_table(path, options)
+    table = read_table(path, replace(options, only=()) if lab else options)
     truth = {name: table.column(name) for name in targets if not lab or table.find(name)}
     taken = {table.find(name) for name in targets}
     tags = {name: values for name, values in table.columns.items() if name not in taken}
@@ -69,7 +70,7 @@ def read_recording(
 
 def _lab_results(path: Path, targets: Sequence[str], options: ReadOptions) -> list[LabResult]:
     samples: dict[tuple[int, int], dict[str, float]] = defaultdict(dict)
-    for one in read_lab(path, options, stream="", properties=targets):
+    for one in read_lab(path, options, stream="", properties=targets, any_one_point=True):
         if one.value is not None and not one.withdrawn:
             samples[one.sampled_us, one.reported_us or one.sampled_us][one.property] = one.value
     if not samples:

@@ -70,5 +70,7 @@ def read_instrument(file: IO[bytes], path: Path, options: ReadOptions) -> Table 
         ids=tuple(numbered_ids(tidy_name(path.stem), len(spectra.values))),
         quantity=spectra.quantity,
         read_times=read_times if spectra.time else None,
-        zoned=bool(spectra.time and spectra.time.tzinfo),
+        whole_minutes=spectra.whole_minutes,
+        possible_days=spectra.possible_days,
+        time_of_day=spectra.time_of_day,
     )

@@ -16,6 +16,7 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.files import limits
 from pat_monitor.files.instruments.spectra import Damaged, Spectra, Unsupported
+from pat_monitor.files.times import possible_days
 
 # A letter stands for the sign and the first digit of a value, of a difference or of a repeat count.
 _DIGITS = {
@@ -27,6 +28,7 @@ _DIGITS = {
 }
 _TOKEN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[Ee][+-]\d+)?|[@%A-Za-s]\d*\.?\d*|[^\s,;]")
 _PACKED_TOKEN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)|[@%A-Za-s]\d*\.?\d*|[^\s,;]")
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?( ?[AP]M)?( ?[+-]\d\d:?\d\d)?", re.IGNORECASE)
 
 
 def read_jcamp(file: IO[bytes]) -> Spectra:
@@ -43,6 +45,8 @@ def read_jcamp(file: IO[bytes]) -> Spectra:
         values=np.array(rows),
         quantity=quantity if quantity in ("absorbance", "transmittance", "reflectance") else "",
         time=_time(blocks[0].get("LONGDATE", "")) if len(blocks) == 1 else None,
+        possible_days=possible_days(dated := blocks[0].get("LONGDATE") or blocks[0].get("DATE", "")),
+        time_of_day=clock[0] if (clock := _CLOCK.search(f"{dated} {blocks[0].get('TIME', '')}")) else "",
     )
 
 
@@ -151,7 +155,7 @@ def _line(tokens: list[str], most: int) -> tuple[list[float], bool]:
 
 
 def _time(text: str) -> datetime | None:
-    """##DATE is not used: writers put its two-digit year, month and day in any order."""
+    """##DATE gives no certain time: writers put its two-digit year, month and day in any order."""
     with suppress(ValueError):
         if ":" in text:
             return datetime.fromisoformat(

@@ -56,6 +56,7 @@ def read_spc(file: IO[bytes]) -> Spectra:
         values=np.array([sub.yarray for sub in raw.subs], np.float64),
         quantity=_QUANTITIES.get(data[29], ""),
         time=time,
+        whole_minutes=True,
     )
 
 

@@ -1,7 +1,7 @@
 """What the reader of an instrument's format returns."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 
 from pat_monitor.chemometrics.arrays import Floats
 
@@ -20,3 +20,6 @@ class Spectra:
     values: Floats  # (spectra, points)
     quantity: str = ""  # "absorbance", "transmittance" or "reflectance", if the file says so
     time: datetime | None = None  # of a file with one spectrum; without a zone if it states none
+    whole_minutes: bool = False  # the format keeps no seconds
+    possible_days: tuple[date, ...] = ()  # where there is no `time`: what the date that it has may mean
+    time_of_day: str = ""  # as written beside that date
