@@ -4,17 +4,18 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from pat_monitor.config.fields import NodeId, Section
+from pat_monitor.config.fields import NodeId, Seconds, Section
 
 
 class LabNodes(Section):
-    """Exactly one of the last three keys says when a sample was drawn."""
+    """Exactly one of the three keys after `values` says when a sample was drawn."""
 
     server: str | None = None  # None: the stream's
     values: dict[str, NodeId] = Field(min_length=1)  # by property
     sampled_at: NodeId | None = None
     sample_taken: NodeId | None = None
     timestamp_is_sampling_time: bool = False
+    turnaround_s: Seconds | None = None  # the longest from a draw to its result
 
     @model_validator(mode="after")
     def _one_sampling_time(self) -> Self:

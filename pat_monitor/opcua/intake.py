@@ -11,6 +11,7 @@ from pat_monitor.config.inputs import Inputs
 from pat_monitor.config.lab_nodes import LabNodes
 from pat_monitor.core.acquisition.feed import OVERFLOWED, Feed
 from pat_monitor.core.acquisition.lab_nodes import LabEntries
+from pat_monitor.core.acquisition.lab_writes import instant_us
 from pat_monitor.core.acquisition.samples import (
     CODE,
     SEMANTICS_CHANGED,
@@ -22,12 +23,14 @@ from pat_monitor.core.acquisition.samples import (
 )
 from pat_monitor.core.events import Delivery, Trouble
 from pat_monitor.opcua.items import UNKNOWN_SIZE, Item, News, Route, Watch, value_bytes
+from pat_monitor.opcua.lab_history import lab_history
 from pat_monitor.opcua.nodes import GONE, Found, find_lab, find_streams, node_problem
 from pat_monitor.opcua.session import Session
 
 RETRY_S = 1.0
 AUDIT_S = 10.0
 AXIS_READ_S = 1.0
+HISTORY_TRIES = 3
 BACKLOG_S, BACKLOG_BYTES = 20.0, 64 << 20  # the most that is held back until a backlog has ended
 NODE_LOST = Doubt("its node was missing on the server", True)
 NODE_SILENT = Doubt("the server stopped reporting its node", True)
@@ -57,6 +60,7 @@ class Intake:
         self._retry_at_s: float | None = 0.0
         self._audit_at_s = 0.0
         self._backlog: tuple[float, int] | None = None  # since when, and the bytes held back
+        self._history_failures: Counter[LabEntries] = Counter()  # in a row
 
     def configure(self, streams: Mapping[str, Inputs], labs: Mapping[str, LabNodes], out: Delivery) -> None:
         """Take up new settings. Nodes that stay are watched throughout."""
@@ -76,7 +80,10 @@ class Intake:
                 self.feeds[name] = Feed(name, inputs, self._resume.get(name))
             self._settings[self.feeds[name]] = inputs
         for name, nodes in labs.items():
-            self._settings[self._labs.setdefault(name, LabEntries(name, nodes))] = nodes
+            if name not in self._labs:
+                self._labs[name] = LabEntries(name, nodes)
+                self._labs[name].watched_until_us = self._resume.get(name)
+            self._settings[self._labs[name]] = nodes
         self._retry_at_s = 0.0
 
     def _retire(self, taker: Taker) -> None:
@@ -94,6 +101,9 @@ class Intake:
 
     def doubt(self, doubt: Doubt) -> None:
         """Samples of any node may have been missed."""
+        if doubt.strong or not self._session.server.poll_s:  # each poll has a weak doubt
+            for lab in self._labs.values():
+                lab.expect_history()
         for item in self._by_handle.values():
             _interrupt(item.routes, doubt)
             if doubt.strong and not item.is_spectrum:
@@ -117,6 +127,8 @@ class Intake:
         for taker, settings in self._settings.items():
             if isinstance(settings, LabNodes):
                 self.found[taker] = find_lab(settings, self._session.namespaces)
+        for lab in self._labs.values():
+            lab.server_started(instant_us(self._session.started) or 0)
         self._route()
         await self._watch.remove(self._unwanted)
         self._unwanted = []
@@ -131,7 +143,7 @@ class Intake:
                 if item.handle:
                     self._by_handle[item.handle] = item
                     for taker, role in item.routes:
-                        taker.listen(role)
+                        _listen(taker, role)
         self._changed.update(self.found)
         if any(item.handle for item in new):
             spectra = [item for item in new if item.handle and item.is_spectrum]
@@ -151,7 +163,7 @@ class Intake:
             item = self._items.setdefault(node, Item(node))
             for taker, role in wanted:
                 if (taker, role) not in item.routes and item.handle:
-                    taker.listen(role)
+                    _listen(taker, role)
                     if item.last:  # a newcomer to a node that is already watched
                         taker.take(role, [item.last], self._moment)
                         self.busy[taker] = None
@@ -260,6 +272,20 @@ class Intake:
         for item, sample in zip(items, await self._session.read([item.node for item in items]), strict=True):
             self._restore(item, sample)
         self._unsure.clear()
+        for lab in self._labs.values():
+            if lab.wants_history:
+                await self._recall(lab)
+
+    async def _recall(self, lab: LabEntries) -> None:
+        history = {}
+        found = self.found.get(lab)
+        # A server that ends the connection at each HistoryRead must not be asked for ever.
+        if found and self._session.server.backfill and self._history_failures[lab] < HISTORY_TRIES:
+            self._history_failures[lab] += 1
+            history = await lab_history(self._session, found.nodes, lab.heard_us or lab.watched_until_us)
+            del self._history_failures[lab]
+        lab.recall(history, Moment(steady_s(), self._moment.server_us + _since_us(self._moment), 0.0))
+        self.busy[lab] = None
 
     def flush(self, out: Delivery) -> None:
         moment = self._moment._replace(now_s=steady_s(), wall_us=wall_us())
@@ -301,6 +327,16 @@ class Intake:
             Trouble(kind="node", subject=taker.stream, problem=text),
             Trouble(kind="gate", subject=taker.stream, problem=taker.context.gate_problem),
         ]
+
+
+def _since_us(moment: Moment) -> int:
+    return round((steady_s() - moment.now_s) * 1e6)
+
+
+def _listen(taker: Taker, role: str) -> None:
+    if isinstance(taker, LabEntries):
+        taker.expect_history()
+    taker.listen(role)
 
 
 def _interrupt(routes: Iterable[Route], doubt: Doubt) -> None:

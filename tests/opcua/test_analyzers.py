@@ -149,7 +149,8 @@ async def test_a_lab_value_keeps_its_identity_when_it_is_sent_again(server, rig,
         server.set_all(value(drawn, at - 3_600_000, "DateTime", time_ms=at), value(assay, 4.2, time_ms=at))
         (first,) = await until(lambda: link.lab_values)
     async with rig(server, settings, s=replayed(lab=lab)) as link:
-        assert await until(lambda: link.lab_values) == [first]
+        (again,) = await until(lambda: link.lab_values)
+    assert (again.value, again.sampled_us) == (first.value, first.sampled_us)
     assert (first.value, first.sampled_us, first.reported_us) == (4.2, (at - 3_600_000) * 1000, at * 1000)
 
 

@@ -1,42 +1,44 @@
-"""When was the sample drawn? Lab nodes are written one by one, so each value must find its time.
+"""Lab values from one stream's lab nodes, which are written one by one.
 
-A value whose sampling time is in doubt is left out: with the wrong reading, it would mislead.
+A value whose sampling time is in doubt says so, and is held back: with the wrong reading, it would mislead.
 """
 
 import math
 from collections import deque
-from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
 
 from pat_monitor.config.lab_nodes import LabNodes
-from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment, Sample, same_value
+from pat_monitor.core.acquisition.lab_draws import (
+    TOGETHER_S,
+    TYPING_S,
+    Draw,
+    Draws,
+    Pairing,
+    Uncertainty,
+    Undecided,
+)
+from pat_monitor.core.acquisition.lab_writes import (
+    MOST,
+    RESTAMP_S,
+    SECOND_US,
+    Evidence,
+    LabNode,
+    Write,
+    instant_us,
+    is_raised,
+    is_zero,
+    result,
+)
+from pat_monitor.core.acquisition.samples import OVERFLOW, Doubt, Moment, Sample
 from pat_monitor.core.events import Delivery, LabValue
 
 VALUE = "value:"
 TIME = "time"
-TOGETHER_S = 2.0  # nodes written within this of each other belong to one entry
-CORRECTION_S = 30.0  # a second value for one sampling time waits this long for a new time
-RESTAMP_S = 10.0  # no lab enters one value again and again this quickly
-MOST = 1000
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-class _Mark(NamedTuple):
-    written_us: int
-    sampled_us: int | None  # None: the node held no time
-
-
-class _Entry(NamedTuple):
-    property: str
-    sample: Sample
-    written_us: int
-    arrived_s: float
-    first: bool
-
-
-class _Undecided(Exception):
-    """More may arrive that settles the matter."""
+_BY_HAND = "Enter it with its sampling time, on the page or with `pat-monitor lab`"
+_TURNAROUND = (
+    "If each result comes before the next draw, set lab.opcua.turnaround_s to the longest that one takes; "
+    "if not, have the lab write sampled_at together with each value"
+)
 
 
 class LabEntries:
@@ -46,163 +48,211 @@ class LabEntries:
 
     def __init__(self, stream: str, nodes: LabNodes) -> None:
         self.stream = stream
-        self.problem: str | None = None
-        self._nodes = nodes
-        self._fresh: set[str] = set()
-        self._newest: dict[str, Sample] = {}
-        self._restamps: dict[str, int] = {}  # by role: how often in a row its value only got a new time
-        self._marks: deque[_Mark] = deque(maxlen=MOST)
-        self._entries: deque[_Entry] = deque(maxlen=MOST)
-        self._answered: dict[str, _Mark] = {}  # by property: the mark of its last value
-        self._entered_us: dict[str, int] = {}
+        self.watched_until_us: int | None = None  # about when an earlier run stopped, if there was one
+        self.heard_us: int | None = None  # when a node last changed, by the server's clock
+        self._settings = nodes
+        self._nodes = {VALUE + name: LabNode(marks_draws=False) for name in nodes.values}
+        self._nodes[TIME] = LabNode(marks_draws=True)
+        self._draws = {name: Draws(nodes.turnaround_s) for name in nodes.values}
+        self._writes: dict[str, deque[Write]] = {name: deque(maxlen=2 * MOST) for name in nodes.values}
+        self._problems: dict[str, str] = {}  # by property
+        self._losses: dict[str, str] = {}
+        self._known: set[str] = set()  # the roles that have shown what their node holds
+        self._postponed: list[tuple[str, Sequence[Sample] | None, Moment]] | None = None  # None: a gap
+        self._server_lead_us = 0  # the server's clock less our steady one
 
     @property
     def busy(self) -> bool:
-        return bool(self._entries)
+        return self.wants_history or any(self._writes.values())
+
+    @property
+    def problem(self) -> str | None:
+        """The first property's of each kind; the others' are mostly the same."""
+        return "; ".join(next(iter(kind.values())) for kind in (self._problems, self._losses) if kind) or None
+
+    @property
+    def wants_history(self) -> bool:
+        return self._postponed is not None
 
     def listen(self, role: str) -> None:
-        self._fresh.add(role)
+        if self._postponed is None:
+            self._nodes[role].interrupt()
+        else:
+            self._postponed.append((role, None, Moment(0.0, 0, 0.0)))
 
     def interrupt(self, role: str, doubt: Doubt) -> None:
         if doubt.strong:
-            self._fresh.add(role)
+            self.listen(role)
 
     def refresh(self, role: str, sample: Sample, moment: Moment) -> None:
         self.listen(role)
         self.take(role, [sample], moment)
 
+    def server_started(self, at_us: int) -> None:
+        for node in self._nodes.values():
+            node.started_us = at_us
+
     def take(self, role: str, samples: Sequence[Sample], moment: Moment) -> None:
+        if self._postponed is not None:
+            self._postponed.append((role, samples, moment))
+            return
+        self.heard_us = moment.server_us
+        self._server_lead_us = moment.server_us - round(moment.now_s * SECOND_US)
         for sample in samples:
-            first, before = role in self._fresh, self._newest.get(role)
-            self._fresh.discard(role)
-            if sample.code & BAD:
-                self._fresh.add(role)  # the value that follows may be the old one, stamped anew
+            if write := self._nodes[role].take(sample, moment):
+                self._add(role, write)
+
+    def expect_history(self) -> None:
+        """Keep live samples waiting until `recall` has given what came before them."""
+        self._postponed = self._postponed or []
+
+    def recall(self, history: Mapping[str, Sequence[Sample]], moment: Moment) -> None:
+        """Take the nodes' history by role, in the order of its stamps. A node may have none."""
+        postponed, self._postponed = self._postponed or [], None
+        self._server_lead_us = moment.server_us - round(moment.now_s * SECOND_US)
+        in_order = not self._settings.timestamp_is_sampling_time
+        for role, samples in history.items():
+            if not samples:
                 continue
-            self._newest[role] = sample
-            unchanged = before is not None and same_value(before.value, sample.value)
-            written_us = sample.source_us or (0 if first else sample.server_us or moment.server_us)
-            if role != TIME:
-                quick = before and unchanged and abs(sample.source_us - before.source_us) < RESTAMP_S * 1e6
-                restamps = self._restamps[role] = self._restamps.get(role, 0) + 1 if quick else 0
-                if written_us and not (first and unchanged) and restamps < 2 and _result(sample.value):
-                    name = role.removeprefix(VALUE)
-                    self._entries.append(_Entry(name, sample, written_us, moment.now_s, first))
-            elif self._nodes.sampled_at:
-                if not unchanged:
-                    self._marks.append(_Mark(written_us, _instant_us(sample.value)))
-            elif first and not (before and unchanged and before.source_us == sample.source_us):
-                # Draws may have gone unseen. Only a tag that still shows the last one gives its time.
-                drawn = _raised(sample.value) and not unchanged
-                self._marks.clear()
-                self._marks.append(_Mark(written_us, (sample.source_us or None) if drawn else None))
-            elif not unchanged and _raised(sample.value):
-                self._marks.append(_Mark(written_us, written_us))
+            writes = self._nodes[role].recall(samples, moment, in_order=in_order)
+            if not in_order:  # of the values for one sampling time only the last counts
+                writes = list({write.source_us: write for write in writes}.values())
+            for write in writes:
+                self._add(role, write)
+        for role, live, arrived in postponed:
+            if live is None:
+                self.listen(role)
+            elif history.get(role):  # it has what an overflowing queue lost
+                self.take(role, [sample._replace(code=sample.code & ~OVERFLOW) for sample in live], arrived)
+            else:
+                self.take(role, live, arrived)
+
+    def _add(self, role: str, write: Write) -> None:
+        first = role not in self._known
+        self._known.add(role)
+        if role == TIME:
+            if draw := self._draw(write):
+                for draws in self._draws.values():
+                    draws.add(draw)
+            return
+        name = role.removeprefix(VALUE)
+        writes = self._writes[name]
+        if write.repeats > 1:  # the server stamps the value anew at each scan, as it did the last time
+            if writes and writes[-1].repeats:
+                writes.pop()
+        elif write.changed or not write.after_gap:
+            writes.append(write)
+            default = result(write.value) is None or (write.restamped and is_zero(write.value))
+            if write.after_gap and not default and self._is_news(write, first):
+                self._losses[name] = (
+                    f"{name} changed while it was not watched, and the server has no history of that, so "
+                    "results may be missing. Compare with the lab's records, and enter any that are"
+                )
+
+    def _is_news(self, write: Write, first: bool) -> bool:
+        """Whether a value came after the last that was watched. The clocks may differ: it only warns."""
+        if write.live or not first:
+            return True
+        # Some servers stamp a value whenever it is read.
+        read_us = round(write.arrived_s * SECOND_US) + self._server_lead_us
+        at_us = write.source_us if abs(write.at_us - read_us) <= TOGETHER_S * SECOND_US else write.at_us
+        return self.watched_until_us is not None and at_us > self.watched_until_us
+
+    def _draw(self, write: Write) -> Draw | None:
+        if self._settings.sampled_at:
+            # Each draw changes the time, so the same time after a gap shows that there was none.
+            return (
+                Draw(write=write, sampled_us=instant_us(write.value), has_time=True)
+                if write.changed
+                else None
+            )
+        raised = write.changed and is_raised(write.value)
+        if not (raised or write.after_gap):
+            return None
+        sampled_us = write.source_us or (write.at_us if write.live else None)
+        return Draw(write=write, sampled_us=sampled_us if raised else None, has_time=False)
 
     def flush(self, out: Delivery, moment: Moment, *, arrived_before_s: float = math.inf) -> None:
-        held: set[str] = set()
-        for _ in range(len(self._entries)):
-            entry = self._entries.popleft()
-            try:
-                if entry.property in held or entry.arrived_s >= arrived_before_s:
-                    raise _Undecided
-                self._settle(entry, moment.now_s - entry.arrived_s, out)
-            except _Undecided:
-                held.add(entry.property)
-                self._entries.append(entry)
-
-    def _settle(self, entry: _Entry, waited_s: float, out: Delivery) -> None:
-        sample = entry.sample
-        if self._nodes.timestamp_is_sampling_time:
-            mark: _Mark | None = _Mark(entry.written_us, sample.source_us or None)
-        elif self._nodes.sampled_at:
-            mark = self._written_with(entry, waited_s)
-        else:
-            mark = self._drawn_before(entry, waited_s)
-        self._entered_us[entry.property] = entry.written_us
-        if mark is None or mark.sampled_us is None:
-            if not entry.first:
-                self.problem = (
-                    f"a value of {entry.property} was left out, since its sampling time is not certain"
-                )
+        if self.wants_history:
             return
-        self.problem, self._answered[entry.property] = None, mark
-        number, text = _result(sample.value) or (None, "")
+        # In the order of entry, since one property's value may show whose a sampling time is.
+        ready = [name for name, writes in self._writes.items() if writes]
+        while ready:
+            name = min(ready, key=lambda name: self._writes[name][0].at_us)
+            writes = self._writes[name]
+            try:
+                if writes[0].arrived_s >= arrived_before_s:
+                    raise Undecided
+                self._settle(name, writes[0], moment.now_s, out)
+                writes.popleft()
+            except Undecided:
+                ready.remove(name)
+            else:
+                if not writes:
+                    ready.remove(name)
+
+    def _settle(self, name: str, write: Write, now_s: float, out: Delivery) -> None:
+        waited_s = now_s - write.arrived_s
+        if write.repeats and write.live and waited_s < RESTAMP_S and len(self._writes[name]) == 1:
+            raise Undecided  # another new stamp would show that it is no entry
+        if self._settings.timestamp_is_sampling_time:
+            draw = Draw(write=write, sampled_us=write.source_us or None, has_time=False)
+            pairing = Pairing(draw, None if write.evidence is Evidence.WRITTEN else Uncertainty.NOT_ENTERED)
+        else:
+            pairing = self._draws[name].pair(write, waited_s)
+        reported = result(write.value)
+        if reported is None:
+            return
+        own_time = pairing.draw and not self._settings.timestamp_is_sampling_time and not write.restamped
+        if is_zero(write.value) and write.evidence is Evidence.NONE and not own_time:
+            return  # a node that nobody has written
+        if not write.changed and pairing.uncertainty is Uncertainty.NOT_ENTERED and write.live:
+            return  # the old value, back after a Bad status
+        self._note(name, write, pairing)
+        if (owner := pairing.draw) is None or owner.sampled_us is None:
+            return
         out.lab_values.append(
             LabValue(
                 stream=self.stream,
-                property=entry.property,
-                sampled_us=mark.sampled_us,
-                value=number,
-                text=text,
-                reported_us=None if self._nodes.timestamp_is_sampling_time else entry.written_us,
-                source=self._nodes.values[entry.property],
+                property=name,
+                sampled_us=owner.sampled_us,
+                value=reported[0],
+                text=reported[1],
+                # The value reported last stands, and one in doubt must not replace one that is known.
+                reported_us=owner.sampled_us if pairing.uncertainty else self._reported_us(write, owner),
+                source=self._settings.values[name],
+                doubt=pairing.uncertainty.value if pairing.uncertainty else "",
+                lab_clock_us=self._lab_clock_us(owner, now_s),
             )
         )
 
-    def _written_with(self, entry: _Entry, waited_s: float) -> _Mark | None:
-        """The sampling-time node may be written long before its value, just before it or just after it."""
-        at_us = entry.written_us
-        before = next((mark for mark in reversed(self._marks) if mark.written_us <= at_us), None)
-        after = next((mark for mark in self._marks if mark.written_us > at_us), None)
-        used = before is None or before == self._answered.get(entry.property)
-        if before and (
-            before.written_us == at_us or (not used and at_us - before.written_us <= TOGETHER_S * 1e6)
-        ):
-            return before
-        # A time that was typed in long ago belongs to an earlier entry, even if we missed that one's value.
-        patience_s = CORRECTION_S if (used or _left_over(before, at_us)) and not entry.first else TOGETHER_S
-        if after and after.written_us - at_us <= patience_s * 1e6:
-            drawn_since = after.sampled_us and at_us < after.sampled_us <= after.written_us + TOGETHER_S * 1e6
-            if not drawn_since:
-                # A first value may as well be the last sample's, with the next one's time written early.
-                return None if entry.first and before is None else after
-        if after is None and waited_s < patience_s:
-            raise _Undecided
-        return before if before and before.written_us else None
-
-    def _drawn_before(self, entry: _Entry, waited_s: float) -> _Mark | None:
-        """The one draw since this property's last value; with none, the value corrects that one."""
-        if waited_s < 0.5:  # the draw may be in the next message
-            raise _Undecided
-        since_us = self._entered_us.get(entry.property)
-        if entry.first and since_us is None:
+    def _reported_us(self, write: Write, draw: Draw) -> int | None:
+        """When the value was entered, by the clock that gave its sampling time."""
+        if self._settings.timestamp_is_sampling_time:
             return None
-        # A draw stamped together with a value is the next sample's: no lab is that quick.
-        draws = [mark for mark in self._marks if (since_us or 0) <= mark.written_us < entry.written_us]
-        if len(draws) > 1 and draws[0].sampled_us is None and not entry.first:
-            del draws[0]  # we began to listen there; it is no draw
-        if len(draws) == 1:
-            return draws[0]
-        answered = self._answered.pop(entry.property, None)
-        return answered if not draws and not entry.first and answered in self._marks else None
+        if not write.source_us:
+            return write.at_us
+        skew_us = draw.write.source_us - draw.write.at_us - (write.source_us - write.at_us)
+        known = draw.write.source_us and not (write.after_gap or draw.write.after_gap)
+        differ = known and draw.write.source_us != write.source_us and abs(skew_us) > TYPING_S * SECOND_US
+        return write.source_us + (skew_us if differ else 0)
 
+    def _lab_clock_us(self, draw: Draw, now_s: float) -> int:
+        """The server's own clock, unless the node with the sampling time was seen to have another."""
+        lead_us = None if self._settings.timestamp_is_sampling_time else draw.write.lead_us
+        return round(now_s * SECOND_US) + self._server_lead_us + (lead_us or 0)
 
-def _left_over(mark: _Mark | None, at_us: int) -> bool:
-    if mark is None or mark.sampled_us is None:
-        return True
-    return min(at_us - mark.written_us, mark.written_us - mark.sampled_us) > CORRECTION_S * 1e6
-
-
-def _raised(value: Any) -> bool:
-    return isinstance(value, int | float | str | datetime) and bool(value)
-
-
-def _result(value: Any) -> tuple[float | None, str] | None:
-    """A lab's number, or the text that it gave instead; None where the node holds no result."""
-    if isinstance(value, str):
-        try:
-            value = float(value)
-        except ValueError:
-            return (None, value.strip()[:200]) if value.strip() else None
-    return (float(value), "") if isinstance(value, int | float) and math.isfinite(value) else None
-
-
-def _instant_us(value: Any) -> int | None:
-    if isinstance(value, str):
-        try:
-            value = datetime.fromisoformat(value.strip())
-        except ValueError:
-            return None
-    if not isinstance(value, datetime) or value.tzinfo is None or not 1970 < value.year < 2200:
-        return None
-    return (value - _EPOCH) // timedelta(microseconds=1)
+    def _note(self, name: str, write: Write, pairing: Pairing) -> None:
+        """Keep `problem` up to date. An old value that is only found again is no cause for an alarm."""
+        dated = pairing.draw is not None and pairing.draw.sampled_us is not None
+        if dated and not pairing.uncertainty:
+            self._problems.pop(name, None)
+            if write.live and not write.after_gap:
+                self._losses.pop(name, None)
+        elif write.live or (not write.after_gap and write.at_us > (self.watched_until_us or 0)):
+            if dated and pairing.uncertainty:
+                problem = f"a value of {name} is held back: {pairing.uncertainty.value}. {_BY_HAND}"
+            else:
+                problem = f"a value of {name} was left out, since it has no sampling time. {_BY_HAND}"
+            counted = pairing.uncertainty in (Uncertainty.SEVERAL_DRAWS, Uncertainty.UNSEEN_DRAWS)
+            self._problems[name] = f"{problem}. {_TURNAROUND}" if counted and dated else problem
