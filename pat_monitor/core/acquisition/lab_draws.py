@@ -209,6 +209,7 @@ class Draws:
             self._answered, self._corrected_us = newest, write.at_us
             return _checked(newest, write, own=own)
         instant = bool(self._coming) and _is_instant(self._coming[0], write)
+        by_habit = self._unseen_us is not None and not self._turnaround_us
         self._expire(write.at_us, instant=instant)
         if self._unseen_us is not None:
             return Pairing(newest, Uncertainty.UNSEEN_DRAWS)
@@ -231,7 +232,7 @@ class Draws:
             self._answered = None
             self._usual_us.clear()
             return Pairing(draw, Uncertainty.SEVERAL_DRAWS)
-        self._answered = draw
+        self._answered = None if by_habit else draw  # a second value may be an unseen draw's, overtaken
         self._usual_us.append(write.at_us - draw.write.at_us)
         if not (write.placed and draw.write.placed):
             return Pairing(draw, Uncertainty.TWO_CLOCKS)
