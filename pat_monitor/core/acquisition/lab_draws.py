@@ -108,6 +108,8 @@ class Draws:
 
     def _patience_s(self, write: Write, beside: Draw | None) -> float:
         """How long to wait for a change of the other node."""
+        if result(write.value) is None and (self._begun or self._coming):
+            return 0.0
         if beside and _apart_us(beside.write, write) <= TOGETHER_S * SECOND_US:
             return _MESSAGE_S
         last = self._coming[-1] if self._coming else self._newest
