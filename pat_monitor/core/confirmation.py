@@ -51,7 +51,9 @@ class Confirmation:
             traced=self.traced or _differs(q, self.agreed_q, q_limit),
             surprises=(*self.surprises, abs(surprise))[-_MOST:],
         )
-        if abs(surprise) <= miss or (last_left is not None and max(abs(left), abs(last_left)) <= large):
+        undone = abs(surprise + self.moved) <= miss and abs(moved) <= large  # it bears out the earlier one
+        seconded = last_left is not None and max(abs(left), abs(last_left)) <= large
+        if abs(surprise) <= miss or undone or seconded:
             return new._confirmed(q, large)
         contradicted = (
             last_left is not None and left * last_left > 0 and min(abs(left), abs(last_left)) > large

@@ -92,7 +92,7 @@ def test_one_wild_stamp_does_not_drag_the_later_readings_along():
     for n, stamp in enumerate([0, 10, 1e9, 30, 40]):
         analyzer.send(10 * n, stamp, spectrum=n)
     assert analyzer.times[-2:] == [30, 40]
-    assert analyzer.statuses == [0, 0, Status.TIME_REPLACED, 0, 0]
+    assert analyzer.statuses == [0, 0, Status.TIME_REPLACED | Status.BACKFILLED, 0, 0]
 
 
 def test_a_recording_s_old_stamps_are_kept_and_its_readings_are_live():

@@ -39,6 +39,7 @@ class Timeline:
         self._arrival: Arrival | None = None
         self._lead = Lead()
         self._usual_lead_s: float | None = None  # of the last reading that was the present
+        self._late = False  # whether the last reading that could be judged came late
         self._leapt = False  # whether the last stamp was suspiciously far ahead
         self._behind_from_us: int | None = None  # the first stamp after a step back; 0 once that is proven
         self._recent: deque[int] = deque(maxlen=9)
@@ -83,9 +84,8 @@ class Timeline:
         stands = source_us > self.last_us and (not leaps or self.keeps(source_us, arrival))
         if not (stands or is_set_right(self.last_us, source_us, arrival.wall_us)):
             time_us, status = self._replacement(source_us, arrival), _REPLACED
-        # A stamp that is missing, stuck or wild says nothing of when the reading was made.
-        if source_us and source_us != self._source_us and not (found or (leaps and status)):
-            status |= self._judge(source_us, arrival)
+        if not found:
+            status |= self._presence(source_us, arrival, leaps=leaps, wild=leaps and not stands)
         if status or self._behind_from_us is not None:
             status |= self._note_step(source_us, time_us, status)
         self.last_us, self._source_us, self._arrival, self._leapt = time_us, source_us, arrival, leaps
@@ -93,10 +93,25 @@ class Timeline:
         self._arrivals_s.append(arrival.steady_s)
         return time_us, status
 
+    def _presence(self, source_us: int, arrival: Arrival, *, leaps: bool, wild: bool) -> int:
+        """The status of a reading that is not known to be the present; else 0."""
+        if wild:
+            return _BACKFILLED
+        if not source_us or source_us == self._source_us:
+            # With no stamp to go by, it is as late as a reading that it came with.
+            together = self._arrival is not None and arrival.steady_s - self._arrival.steady_s < 1
+            return _BACKFILLED * (self._late and together)
+        steady = self._lead.observe(source_us / 1e6 - arrival.steady_s, arrival.steady_s)
+        if leaps and self._late and not steady and source_us != arrival.stamp_us:
+            return _BACKFILLED  # the clock leapt in the middle of a backlog
+        status = self._judge(source_us, arrival)
+        self._late = status == _BACKFILLED
+        return status
+
     def _judge(self, source_us: int, arrival: Arrival) -> int:
         """A reading is late if it lags more than those before it, unless the new lag proves steady."""
         lead_s, usual_s = source_us / 1e6 - arrival.steady_s, self._usual_lead_s
-        steady = self._lead.observe(lead_s, arrival.steady_s)
+        steady = self._lead.steady
         lag_s = (arrival.stamp_us - source_us) / 1e6 - self.delay_s
         if not steady:
             late_s = lag_s - _FIRST_LAG_S + PRESENT_S if usual_s is None else usual_s - lead_s
