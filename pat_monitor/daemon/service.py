@@ -1,12 +1,14 @@
 """The daemon's life: start, a tick each second, reload, and a clean stop.
 
 All work is on one thread. So a hung disk stops the metrics and the heartbeat, and nothing stale looks live.
+Another program's lock on the store is no hung disk: it is not waited for, and readings wait in memory.
 """
 
 import asyncio
 import logging
 import signal
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pat_monitor.clock import steady_s
@@ -38,7 +40,8 @@ async def serve(path: Path) -> None:
         asyncio.get_running_loop().add_signal_handler(number, event.set)
     setup = load_setup(path)
     with Store(setup.site.state_dir) as store:
-        station, vitals = Station(store, setup, now()), Vitals()
+        with _waiting_for_locks(store):
+            station, vitals = Station(store, setup, now()), Vitals()
         sources = Sources(station, vitals)
         async with listening(station, vitals) as address:
             await sources.configure()
@@ -62,10 +65,21 @@ async def serve(path: Path) -> None:
                 vitals.stopping = True
                 await sources.close()
         at = now()
-        station.close(at)
-        with station.storage.attempt(at):
-            store.journal.write(at.wall_us, MONITOR, "stopped")
+        with _waiting_for_locks(store):
+            station.storage.last_try()
+            station.close(at)
+            with station.storage.attempt(at):
+                store.journal.write(at.wall_us, MONITOR, "stopped")
+        station.storage.log_unstored()
     log.info("Stopped")
+
+
+@contextmanager
+def _waiting_for_locks(store: Store) -> Iterator[None]:
+    with ExitStack() as stack:
+        for database in store.databases.values():
+            stack.enter_context(database.waiting_for_locks())
+        yield
 
 
 async def _tick(station: Station, sources: Sources, vitals: Vitals) -> None:

@@ -2,8 +2,9 @@
 
 import os
 import sqlite3
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from pat_monitor.errors import InputError
 
 _WAL_BYTES = 32 << 20  # at which a commit checkpoints by itself, because `checkpoint` has not kept up
 _CACHE_KIB = 512  # the kernel caches the files too
+_BRIEF_WAIT_S = 0.05  # for another program's lock, where readings would be held up meanwhile
+_LONG_WAIT_S = 5.0  # the same, where nothing would
 
 
 class StoreError(InputError):
@@ -19,11 +22,13 @@ class StoreError(InputError):
     def __init__(self, database: "Database", error: sqlite3.Error) -> None:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         self.database, self.damaged = database, code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-        advice = (
-            "Stop the monitor, and restore the state folder from a backup."
-            if self.damaged
-            else "Check the disk's free space and the folder's permissions."
-        )
+        self.locked = code == sqlite3.SQLITE_BUSY
+        if self.damaged:
+            advice = "Stop the monitor, and restore the state folder from a backup."
+        elif self.locked:
+            advice = "Another program, such as a database browser, holds a lock on it. Close that program."
+        else:
+            advice = "Check the disk's free space and the folder's permissions."
         super().__init__(f"{database.path or 'the store'}: {error}. {advice}")
 
 
@@ -47,10 +52,16 @@ class Database:
         self._descriptor: int | None = None  # kept open, since closing any would release SQLite's locks
         self.trimmed_bytes = 0  # in use after retention last ran
         self._after_commit: list[Callable[[], None]] = []
+        self.locked = False  # by another program, from a refused write until a transaction can begin again
+        self._wait_s = _LONG_WAIT_S if read_only else _BRIEF_WAIT_S
+        self._is_open = False
+        self._spares: dict[str, sqlite3.Connection] = {}
+        self._checkpointing = threading.Lock()  # keeps the files open until a checkpoint has ended
 
     def open(self) -> None:
         address = self.path.absolute().as_uri() if self.path else "file:"
         with self.faults():
+            # A read-only connection never checkpoints, so it can't meet the bug that `checkpoint` avoids.
             self.connection = sqlite3.connect(
                 address + "?mode=ro" * self._read_only,
                 uri=True,
@@ -58,12 +69,14 @@ class Database:
                 check_same_thread=False,
             )
         try:
-            self._prepare()
+            with self.waiting_for_locks():
+                self._prepare()
         except BaseException:
             self.connection.close()
             raise
         if self._uncached and self.path:
             self._descriptor = os.open(self.path, os.O_RDONLY)
+        self._is_open = True
 
     def _prepare(self) -> None:
         version, newest = self.value("PRAGMA user_version"), len(self._migrations)
@@ -91,39 +104,95 @@ class Database:
 
     def checkpoint(self) -> None:
         """Put what is committed safely on the disk. Any thread may call this, and no writer waits for it."""
+        with self._checkpointing:
+            if not self._is_open:
+                return
+            try:
+                self._copy_log()
+            except sqlite3.Error as error:
+                raise StoreError(self, error) from error
+            if self._descriptor is not None:
+                with suppress(OSError):
+                    os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def _copy_log(self) -> None:
+        """Copy the write-ahead log to the database, without using the writer's connection.
+
+        Before 3.51.3, SQLite loses committed rows if a commit starts the log afresh just as a checkpoint
+        begins (the "WAL-reset bug", sqlite.org/wal.html). A read transaction around each pass rules that
+        out. If the reader uses the log, no commit may start it afresh. If it doesn't, because all was
+        copied already, its lock keeps the checkpoint from copying anything or marking it as copied.
+        """
+        copier, reader = self._spare("rw"), self._spare("ro")
+        # The log starts afresh only after a pass during which nothing was written.
+        frames = 0
+        for _ in range(4):
+            try:
+                reader.executescript("BEGIN; PRAGMA user_version")
+                before, [(_, frames, _)] = frames, copier.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            finally:
+                reader.rollback()
+            if frames <= before:
+                break
+
+    def _spare(self, mode: str) -> sqlite3.Connection:
+        """A connection for checkpoints. It is kept, since opening one costs more than a small checkpoint."""
         assert self.path is not None
-        with (
-            self.faults(),
-            closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=rw", uri=True)) as own,
-        ):
-            # The log starts afresh only after a pass during which nothing was written.
-            frames = 0
-            for _ in range(4):
-                before, (_, frames, _) = frames, own.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-                if frames <= before:
-                    break
-        if self._descriptor is not None:
-            with suppress(OSError):
-                os.posix_fadvise(self._descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        if mode not in self._spares:
+            address = f"{self.path.absolute().as_uri()}?mode={mode}"
+            self._spares[mode] = sqlite3.connect(address, uri=True, check_same_thread=False)
+        return self._spares[mode]
 
     def close(self) -> None:
-        self.connection.close()
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            os.close(descriptor)
+        with self._checkpointing:
+            self._is_open = False
+            while self._spares:
+                self._spares.popitem()[1].close()
+            self.connection.close()
+            descriptor, self._descriptor = self._descriptor, None
+            if descriptor is not None:
+                os.close(descriptor)
+
+    @contextmanager
+    def waiting_for_locks(self) -> Iterator[None]:
+        """Give another program some seconds to let go of a lock. For a start or a stop, never in between."""
+        usual_s, self._wait_s = self._wait_s, _LONG_WAIT_S
+        self._note_lock(locked=False)
+        try:
+            yield
+        finally:
+            self._wait_s = usual_s
+            self._note_lock(locked=self.locked)
+
+    def check_lock(self) -> None:
+        """Raise a StoreError if another program still holds the write lock."""
+        with self.transaction():
+            pass
+
+    def _note_lock(self, *, locked: bool) -> None:
+        """A lock is waited for once. While it lasts, further writes are refused at once."""
+        self.locked = locked
+        with suppress(sqlite3.Error):  # it only fails on a closed connection, which waits for nothing
+            self.connection.execute(f"PRAGMA busy_timeout={0 if locked else round(1000 * self._wait_s)}")
+
+    def _fault(self, error: sqlite3.Error) -> StoreError:
+        fault = StoreError(self, error)
+        if fault.locked and not self.locked:
+            self._note_lock(locked=True)
+        return fault
 
     @contextmanager
     def faults(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
-            raise StoreError(self, error) from error
+            raise self._fault(error) from error
 
     def execute(self, sql: str, *parameters: object) -> list[Any]:
         try:
             return self.connection.execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
-            raise StoreError(self, error) from error
+            raise self._fault(error) from error
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         with self.faults():
@@ -141,7 +210,10 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self.execute("BEGIN")
+        """A writer takes its lock first, so that another program's lock refuses the block before it runs."""
+        self.execute("BEGIN" if self._read_only else "BEGIN IMMEDIATE")
+        if self.locked:
+            self._note_lock(locked=False)
         try:
             yield
             self.execute("COMMIT")

@@ -69,9 +69,10 @@ class Readings:
             packed = numbers.astype("<f8", copy=False).view(f"V{8 * numbers.shape[1]}").ravel().tolist()
             ids = _looked_up(calibrations, self._ids, self._id)
             rows += zip(*own, ids, map(int, shadows), statuses, packed, repeat(block))
-        self.spectra.execute("INSERT INTO blocks VALUES (?, ?, ?)", block, max(times_us), taken.data)
         table = "recent" if len(set(streams)) > _FEW_STREAMS else "results"
+        # The results' lock is taken first, so that a refused attempt leaves no spectra behind.
         with self.results.transaction():
+            self.spectra.execute("INSERT INTO blocks VALUES (?, ?, ?)", block, max(times_us), taken.data)
             self.results.execute_many(f"INSERT OR IGNORE INTO {table} {_APPENDED}", rows)
 
     def settle(self) -> None:
