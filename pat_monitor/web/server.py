@@ -1,11 +1,13 @@
 """The HTTP server, with its health endpoints, /metrics, the API and the page."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from pat_monitor.config.site import Http
@@ -13,6 +15,7 @@ from pat_monitor.errors import InputError
 from pat_monitor.station.station import Station
 from pat_monitor.web import changes, queries
 from pat_monitor.web.access import add_headers, guard
+from pat_monitor.web.connections import KEEP_ALIVE_S, Connections
 from pat_monitor.web.keys import OPEN, READER, STATION, VITALS
 from pat_monitor.web.metrics import exposition
 from pat_monitor.web.page import add_page
@@ -21,6 +24,16 @@ from pat_monitor.web.replies import explain_refusals
 from pat_monitor.web.vitals import Vitals, now
 
 LARGEST_BODY_BYTES = 1 << 20
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs a traceback for each malformed or abandoned request, so clients could fill the log."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError | ConnectionError)
+
+
+_request_log = logging.getLogger(f"{__name__}.requests")
+_request_log.addFilter(_is_our_fault)
 
 
 def application(station: Station, vitals: Vitals) -> web.Application:
@@ -44,20 +57,22 @@ async def listening(station: Station, vitals: Vitals) -> AsyncIterator[str]:
     """Serve for the length of the block, which gets the address."""
     http = station.setup.site.http
     tls = tls_context(http)
+    app, connections = application(station, vitals), Connections(tls)
+    app.middlewares.insert(0, connections.note_request)
     runner = web.AppRunner(
-        application(station, vitals), access_log=None, shutdown_timeout=1, keepalive_timeout=330
+        app, access_log=None, logger=_request_log, shutdown_timeout=1, keepalive_timeout=KEEP_ALIVE_S
     )
     await runner.setup()
-    try:
+    assert runner.server is not None
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(runner.cleanup)
         try:
-            await web.TCPSite(runner, http.host, http.port, ssl_context=tls).start()
+            await stack.enter_async_context(connections.accepting(http.host, http.port, runner.server))
         except OSError as error:
             raise InputError(
                 f"Can't listen on {http.listen}: {error.strerror}. Stop what uses it, or change http.listen."
             ) from None
         yield f"{'https' if tls else 'http'}://{http.listen}/"
-    finally:
-        await runner.cleanup()
 
 
 def tls_context(http: Http) -> ssl.SSLContext | None:
