@@ -50,7 +50,7 @@ class Client:
         from http.client import HTTPException
 
         address = self.site.http.listen
-        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        headers = self._authorization(method)
         with closing(self._connection()) as connection:
             try:
                 connection.connect()
@@ -74,12 +74,28 @@ class Client:
                 ) from None
         return answer
 
+    @property
+    def _host(self) -> str:
+        return _EVERY_ADDRESS.get(self.site.http.host, self.site.http.host)
+
+    def _authorization(self, method: str) -> dict[str, str]:
+        http = self.site.http
+        if not self.token:
+            return {}
+        if not http.exposes_tokens(self._host):
+            return {"Authorization": f"Bearer {self.token}"}
+        if method == "GET" and http.read_without_token:
+            return {}
+        raise InputError(
+            f"Your token would cross the network to {http.listen} unencrypted, so it was not sent. Set "
+            'tls_certificate and tls_key under [http], or accept that by adding security = "none" there.'
+        )
+
     def _connection(self) -> "HTTPConnection":
         import ssl
         from http.client import HTTPConnection, HTTPSConnection
 
-        http = self.site.http
-        host = _EVERY_ADDRESS.get(http.host, http.host)
+        http, host = self.site.http, self._host
         if http.tls_certificate is None:
             return HTTPConnection(host, http.port, timeout=_TIMEOUT_S)
         # The configured certificate alone is trusted, not its issuers, so the names on it don't matter.

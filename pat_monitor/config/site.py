@@ -3,7 +3,7 @@
 import re
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -45,6 +45,7 @@ class Http(Section):
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9779"
     tls_certificate: FilePath | None = None
     tls_key: FilePath | None = None
+    security: Literal["none"] | None = None  # "none" lets tokens cross the network without TLS
     tokens: dict[Name, Annotated[str, AfterValidator(_token_hash)]] = Field(default_factory=dict)
     read_without_token: bool = False  # also on addresses other than loopback
 
@@ -57,6 +58,21 @@ class Http(Section):
         if len(set(self.tokens.values())) < len(self.tokens):
             raise ValueError("two names have the same token; make one for each with `pat-monitor token`")
         return self
+
+    @model_validator(mode="after")
+    def _no_tokens_in_clear(self) -> Self:
+        if self.security == "none" and self.tls_certificate is not None:
+            raise ValueError('security = "none" contradicts tls_certificate; remove one of them')
+        if self.tokens and self.exposes_tokens(self.host):
+            raise ValueError(
+                f"on {self.listen}, tokens would cross the network unencrypted; "
+                'set tls_certificate and tls_key, or accept that by adding security = "none" under [http]'
+            )
+        return self
+
+    def exposes_tokens(self, host: str) -> bool:
+        """Whether a token sent to `host` would cross the network in clear, with no setting to allow it."""
+        return not is_loopback(host) and self.tls_certificate is None and self.security != "none"
 
     @property
     def on_loopback(self) -> bool:

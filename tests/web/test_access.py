@@ -71,7 +71,7 @@ def test_a_reload_revokes_a_token(serve):
 async def test_off_loopback_reading_needs_a_token_unless_the_configuration_says_otherwise(
     tmp_path, open_to_all
 ):
-    top = f'[http]\nlisten = "0.0.0.0:9779"\ntokens.ada = "{token_hash("ada-token")}"\n'
+    top = f'[http]\nlisten = "0.0.0.0:9779"\nsecurity = "none"\ntokens.ada = "{token_hash("ada-token")}"\n'
     with Rig(tmp_path, top=top + "read_without_token = true\n" * open_to_all) as rig:
         # The test server binds loopback: it is the configured address that decides.
         async with TestClient(TestServer(application(rig.station, Vitals()))) as client:
