@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.node_server import node
 from tests.support.parts import pat_monitor
-from tests.support.site import Rig, daemon, get, scrape, until
+from tests.support.site import MINUTE_US, Rig, daemon, get, scrape, until
 from tests.system.conftest import live  # noqa: F401
 
 RATE = 50
@@ -86,9 +86,10 @@ def test_a_stop_under_a_lock_logs_the_readings_that_are_not_stored(plant):
 def test_a_lab_value_is_paired_with_a_reading_that_waited_and_the_alarm_ends_by_itself(tmp_path):
     with Rig(tmp_path, 'lab = { mode = "automatic", method = "bias" }\n') as rig:
         rig.read(20)
+        times_us = [rig.time_us + minutes * MINUTE_US for minutes in range(1, 17)]
+        drawn_us, rig.time_us = times_us[0], times_us[-1]
         with locked(tmp_path, "results"):
-            drawn_us = rig.read()
-            rig.read(15)
+            rig.deliver(readings=[rig.reading(time_us=time_us) for time_us in times_us])
             rig.lab(drawn_us, 10.1)
             assert rig.alarms() == {"storage"}
         rig.wait(15)
