@@ -26,11 +26,10 @@ def main(seeds=range(1000, 1060)):
         recovered += back
         if tally.wrong_and_trusted or not back:
             print(f"seed {seed}: {len(tally.wrong_and_trusted)} wrong and trusted; trust returned: {back}")
-    print(
-        f"{len(seeds)} plants, {looks} readings, {trusted / looks:.1%} trusted. {wrong} values were wrong, and "
-        f"{wrong_and_trusted} of those ({wrong_and_trusted / max(wrong, 1):.2%}) were trusted, in {plants} plants. "
-        f"Trust returned in {recovered}."
-    )
+    print(f"{len(seeds)} plants, {looks} readings, {trusted / looks:.1%} trusted.")
+    share = wrong_and_trusted / max(wrong, 1)
+    print(f"Of {wrong} wrong values, {wrong_and_trusted} ({share:.2%}) were trusted, in {plants} plants.")
+    print(f"Trust returned in {recovered} plants.")
 
 
 if __name__ == "__main__":

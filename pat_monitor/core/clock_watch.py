@@ -1,5 +1,7 @@
 """Whether a stream's times can be compared with the lab's, which are taken to agree with our clock."""
 
+from math import inf
+
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.core.acquisition.lead import Lead
 from pat_monitor.core.acquisition.timeline import CLOCKS_DIFFER_S
@@ -14,10 +16,12 @@ _RACING_READINGS = 5
 class ClockWatch:
     """Flags readings while their timestamps are steadily off our clock."""
 
-    __slots__ = ("_gains", "_heard_s", "_lead", "delay_s", "lead_s", "status")
+    __slots__ = ("_gains", "_heard_s", "_lead", "_usual_s", "delay_s", "from_files", "lead_s", "status")
 
     def __init__(self) -> None:
         self.delay_s = 0.0  # the stream's setting
+        self.from_files = False  # with no server's timestamps, only our clock shows a reading to be late
+        self._usual_s = -inf  # the lead of the last reading that was the present
         self.lead_s = 0.0  # of the last live reading
         self.status = 0
         self._lead = Lead()
@@ -45,11 +49,15 @@ class ClockWatch:
             # A reading may be stamped at the start of its measurement.
             off_s = max(lead_s, -lead_s - cycle_s)
             self.status = _DIFFERS if off_s > CLOCKS_DIFFER_S else _INEXACT if off_s > INEXACT_S else 0
+            self.status |= int(Status.DELAYED) * (self.from_files and off_s > CLOCKS_DIFFER_S and lead_s < 0)
             self._gains = 0
+        elif self.from_files and lead_s < self._usual_s - CLOCKS_DIFFER_S:
+            return self.status | int(Status.BACKFILLED)
         elif lead_s > before_s:
             self._gains += 1
             if self.racing:
                 self.status = 0
+        self._usual_s = lead_s
         return self.status
 
     def describe(self) -> str:

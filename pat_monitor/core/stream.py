@@ -68,7 +68,7 @@ class StreamState:
         self.settings, self.lineup, self.pending = settings, lineup, pending
         self.pace.configure(settings.alarms.no_data_s, settings.period_s)
         self.admission.configure(settings, tag_names(settings, (lane.calibration for lane in lanes)))
-        self.clock.delay_s = settings.delay_s
+        self.clock.delay_s, self.clock.from_files = settings.delay_s, settings.folder is not None
         self.stuck_tags.configure(
             {
                 name: habit

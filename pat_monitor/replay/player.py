@@ -29,9 +29,9 @@ class Event(NamedTuple):
     origin: Origin = "folder"
 
 
-def reported(value: LabValue, origin: Origin = "folder") -> Event:
+def reported(value: LabValue) -> Event:
     """A lab value at its reported time. None is known before its sample was drawn."""
-    return Event(max(value.reported_us or value.sampled_us, value.sampled_us), value, origin)
+    return Event(max(value.reported_us or value.sampled_us, value.sampled_us), value)
 
 
 class Player:

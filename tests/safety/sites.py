@@ -1,4 +1,4 @@
-"""Small sites on the bench. The true assay is 10 unless a test says otherwise, and the calibration's error 0.1."""
+"""Small sites on the bench. The true assay is 10 by default, and the calibration's error 0.1."""
 
 import numpy as np
 
