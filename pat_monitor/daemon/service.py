@@ -66,7 +66,6 @@ async def serve(path: Path) -> None:
                 await sources.close()
         at = now()
         with _waiting_for_locks(store):
-            station.storage.last_try()
             station.close(at)
             with station.storage.attempt(at):
                 store.journal.write(at.wall_us, MONITOR, "stopped")
