@@ -15,7 +15,7 @@ scrape_configs:
   - job_name: pat-monitor
     static_configs:
       - targets: ["127.0.0.1:9779"] # one for each instance
-    # A monitor on another host wants a token (`pat-monitor token prometheus`), and should use TLS:
+    # A monitor on another host wants a token (`pat-monitor token prometheus`), and TLS unless it has http.security = "none":
     # scheme: https
     # authorization:
     #   credentials_file: pat-monitor.token

@@ -32,7 +32,7 @@ _PROCESS = "Check the process, and confirm with a lab sample."
 KINDS = {
     # About the whole daemon: their stream is "".
     "link_lost": Kind("alarm", _FAILURE, "Check the server and the network. The monitor keeps trying."),
-    "storage": Kind("alarm", _MAINTAIN, "Free disk space. Until then nothing is stored or learned."),
+    "storage": Kind("alarm", _MAINTAIN, "Free disk space, or end the lock. Until then nothing is learned."),
     "store_damaged": Kind("warning", _MAINTAIN, "Check the disk. Acknowledging clears this alarm."),
     "store_restored": Kind(
         "warning", _MAINTAIN, "Repeat withdrawals and resets made since. Acknowledging clears this alarm."),

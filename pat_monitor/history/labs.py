@@ -110,6 +110,8 @@ class Labs:
             self._records.insert("lab_versions", _version_row(new) | sample | {"serial": None})
             self._records.insert("samples", {"stream": stream, "sampled_us": sampled_us}, "INSERT OR IGNORE")
             return before, [*before, replace(new, serial=self.last_serial())]
+        if new.doubt:  # its reported time is in doubt too
+            return before, before
         merged = replace(
             same, first_us=min(same.first_us, new.first_us), last_us=max(same.last_us, new.last_us)
         )

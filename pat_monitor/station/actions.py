@@ -41,6 +41,10 @@ class Actions:
     def enter_lab_values(self, stream_name: str, values: Sequence[LabValue]) -> int:
         """Add, correct or withdraw lab values. Returns how many of them were news."""
         stream, labs = self._with_lab(stream_name), self.station.store.labs
+        if self.station.storage.readings_wait:  # a value would be paired without them
+            raise InputError(
+                "Readings are waiting for the store. Try again when the storage alarm has ended."
+            )
         stated = []
         for value in values:
             name, sampled_us = value.property, value.sampled_us

@@ -231,6 +231,8 @@ class Station:
         self.storage.flush(last)
 
     def _is_stored(self, reading: Reading, now: Now) -> bool:
+        if self.storage.is_waiting(reading):
+            return True
         with self.storage.attempt(now):
             return bool(self.store.readings.rows(reading.stream, reading.time_us, reading.time_us, 1))
         return True
@@ -300,8 +302,8 @@ class Station:
 
     @property
     def caught_up(self) -> bool:
-        """Whether every lab value that was delivered is stored."""
-        return not self._inbox
+        """Whether every reading and lab value that was delivered is stored."""
+        return not (self._inbox or self.storage.readings_wait)
 
     def catch_up(self, now: Now) -> bool:
         """Take one bounded step through the lab work that is waiting, and say whether there is more."""

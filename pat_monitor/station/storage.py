@@ -146,7 +146,7 @@ class Storage:
         if self._waiting or self._gaps or self._unstored:
             self._store_waiting(now, _STEP_BYTES)
         if self._board.changes:
-            self._log_alarms()
+            self._log_alarms()  # also if they can't be stored
             with self.attempt(now):
                 self.write_alarms()
 
@@ -170,6 +170,7 @@ class Storage:
                 )  # fmt: skip
                 name = repr((alarm.stream, alarm.kind, alarm.subject))
                 store.notes.put("alarms", name, vars(alarm) if alarm.listed else None)
+        self._log_alarms()
         self._board.changes.clear()
         self._logged = 0
 
