@@ -149,9 +149,7 @@ def _setup(
     from pat_monitor.files.config_file import load_setup
     from pat_monitor.replay.script import default_setup, one_stream
 
-    setup = (
-        load_setup(file) if configured else default_setup(load_calibration(file, samples=False), file.stem)
-    )
+    setup = load_setup(file) if configured else default_setup(load_calibration(file), file.stem)
     name = chosen_stream(setup.site, stream)
     if has_lab and not setup.site.streams[name].lab:
         lab = {"mode": "automatic"} | lab

@@ -35,13 +35,12 @@ def default_setup(calibration: Calibration, name: str) -> Setup:
     """One stream that reads files, with no limits or caps."""
     stream = Stream(folder=Folder(path=Path()), trust_unchecked=True)
     samples = calibration.samples if calibration.tags else None  # they show which tags are set points
+    calibration = replace(calibration, samples=samples, summary=None)
     return Setup(
         site=Site(streams={STREAM: stream}),
         lineups={STREAM: Lineup(default=(calibration.id,), names={calibration.id: name})},
         calibrations={calibration.id: calibration},
-        files={
-            calibration.id: (name, calibration_bytes(replace(calibration, samples=samples, summary=None)))
-        },
+        files={calibration.id: (name, calibration_bytes(calibration))},
     )
 
 

@@ -163,8 +163,8 @@ def table_script(recording: Recording, setup: Setup, lab: LabTable | None, perio
         )
     if count := sum((one.reported_us or one.sampled_us) < one.sampled_us for one in values):
         notes.append(
-            f"{count} lab values were reported before they were drawn, and count from when they were "
-            "drawn. Check the lab table's two columns of times."
+            f"{count} lab values were reported before they were drawn, and are held back if that is by over "
+            "two minutes. Check the lab table's two columns of times."
         )
     if values and stream.lab and stream.lab.mode == "approve":
         notes.append("Nobody approves a correction here, so none is put in force. Try --mode automatic.")

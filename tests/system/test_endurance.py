@@ -30,7 +30,10 @@ pytestmark = pytest.mark.timeout(1800 if LONG else 240)
 
 def correction(live):
     with Store(live.folder / "state") as store:
-        (lane,) = Station(store, load_setup(live.config), Now(0, 0.0)).streams["s0"].active
+        station = Station(store, load_setup(live.config), Now(0, 0.0))
+        while station.catch_up(Now(0, 0.0)):
+            pass
+        (lane,) = station.streams["s0"].active
         return digest(lane.tracks[0].in_force), lane.tracks[0].fold.pairs
 
 
