@@ -13,7 +13,7 @@ from pat_simulators.scenario import load_scenario
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from pat_monitor import Recipe, fit, read_samples, read_table, save_calibration
-from pat_monitor.core.events import Reading
+from pat_monitor.acquisition.events import Reading
 from pat_monitor.files.config_file import load_setup
 from tests.support.parts import DATA
 from tests.support.rehearsal import annunciated, rehearse

@@ -10,11 +10,10 @@ from pathlib import Path
 from pat_simulators.scenario import load_scenario
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from pat_monitor.core.events import Delivery
-from pat_monitor.core.results import Now
+from pat_monitor.acquisition.events import Delivery, Now
 from pat_monitor.files.config_file import load_setup
-from pat_monitor.history.store import Store
 from pat_monitor.station.station import Station
+from pat_monitor.store.store import Store
 from tests.support.parts import COMMAND, pat_monitor
 from tests.support.rehearsal import events_of
 

@@ -24,10 +24,10 @@ from pat_simulators.scenario import load_scenario
 from threadpoolctl import threadpool_limits
 
 from pat_monitor import Recipe, Samples, fit, save_calibration
-from pat_monitor.core.events import Delivery, LabValue, Reading
+from pat_monitor.acquisition.events import Delivery, LabValue, Reading
 from pat_monitor.files.config_file import load_setup
-from pat_monitor.history.store import Store
 from pat_monitor.station.station import Station
+from pat_monitor.store.store import Store
 from pat_monitor.web.server import listening
 from pat_monitor.web.vitals import Vitals, now
 

@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 
 from pat_monitor import Recipe, Samples, save_calibration
-from pat_monitor.core.events import Reading
-from pat_monitor.core.lab_versions import Version
-from pat_monitor.core.results import Layout, Scored, Taken, offset
+from pat_monitor.acquisition.events import Reading
 from pat_monitor.files.times import time_text
-from pat_monitor.history.store import Store
+from pat_monitor.lab.versions import Version
+from pat_monitor.monitoring.results import Layout, Scored, Taken, offset
+from pat_monitor.store.store import Store
 
 START_US, MINUTE_US, DAY = 1_767_225_600_000_000, 60_000_000, 1440
 AXIS = np.arange(1100.0, 2500.0, 2.0)

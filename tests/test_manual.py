@@ -12,7 +12,7 @@ import pytest
 
 from pat_monitor import Status
 from pat_monitor.cli import group
-from pat_monitor.core.alarm_kinds import KINDS
+from pat_monitor.monitoring.alarm_kinds import KINDS
 from pat_monitor.web.metric_names import LATENCY, METRICS
 from tests.support.parts import ROOT, free_port
 

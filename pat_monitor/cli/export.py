@@ -11,7 +11,7 @@ from pat_monitor.cli.config_options import config_argument, period_options, stre
 
 if TYPE_CHECKING:
     from pat_monitor.files.csv_output import Columns
-    from pat_monitor.history.store import Store
+    from pat_monitor.store.store import Store
 
 
 @click.command()
@@ -30,7 +30,7 @@ def export(config: Path, stream: str | None, period: tuple[int, int], what: str)
     from pat_monitor.cli.config_options import chosen_stream
     from pat_monitor.files.config_file import load_site
     from pat_monitor.files.csv_output import CsvWriter
-    from pat_monitor.history.store import Store
+    from pat_monitor.store.store import Store
 
     site, writer = load_site(config), CsvWriter(sys.stdout.buffer)
     with Store(site.state_dir, read_only=True) as store:
@@ -47,8 +47,8 @@ def export(config: Path, stream: str | None, period: tuple[int, int], what: str)
 def _results(store: "Store", stream: str, period: tuple[int, int], *, shadow: bool) -> Iterator["Columns"]:
     from itertools import chain
 
-    from pat_monitor.core.results import REVISION
-    from pat_monitor.history.export import unpack
+    from pat_monitor.monitoring.results import REVISION
+    from pat_monitor.store.export import unpack
 
     ids, last_us = store.readings.calibrations(stream, *period, shadow=shadow)
     calibrations, names = {id: store.archive.load(id) for id in ids}, store.archive.names()
@@ -78,7 +78,7 @@ def _labs(store: "Store", stream: str, period: tuple[int, int]) -> Iterator["Col
 
     from pat_monitor.files.csv_output import time_column
     from pat_monitor.files.times import time_text
-    from pat_monitor.history.lab_log import lab_entries
+    from pat_monitor.store.lab_log import lab_entries
 
     entries = [
         one for name in store.labs.properties(stream) for one in lab_entries(store, stream, name, *period)

@@ -25,7 +25,7 @@ from pat_monitor.errors import InputError
 from pat_monitor.files.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from pat_monitor.core.events import LabValue
+    from pat_monitor.acquisition.events import LabValue
 
 Sample = dict[str, Any]
 _A_REQUEST = 10  # values; the monitor's readings wait while it learns from them

@@ -13,7 +13,7 @@ from pat_monitor.errors import InputError
 if TYPE_CHECKING:
     from pat_monitor.chemometrics.calibration import Calibration
     from pat_monitor.chemometrics.recipe import Recipe
-    from pat_monitor.core.lineup import Lineup
+    from pat_monitor.monitoring.calibration_set import CalibrationSet
 
 
 @click.command()
@@ -46,13 +46,13 @@ def refit(
     """
     from pat_monitor.chemometrics import drift
     from pat_monitor.chemometrics.fitting import refit as fitting
-    from pat_monitor.core.setup import calibration_paths
     from pat_monitor.files.calibration_file import parse_calibration, save_calibration
     from pat_monitor.files.config_file import load_setup
-    from pat_monitor.history.refit_pairs import stored_pairs
-    from pat_monitor.history.store import Store
+    from pat_monitor.monitoring.setup import calibration_paths
     from pat_monitor.report import refit_text
-    from pat_monitor.station import lineups
+    from pat_monitor.station import calibration_sets
+    from pat_monitor.store.refit_pairs import stored_pairs
+    from pat_monitor.store.store import Store
 
     setup = load_setup(config)
     name = chosen_stream(setup.site, stream)
@@ -60,13 +60,13 @@ def refit(
     in_use = [path for one in setup.site.streams.values() for path in calibration_paths(one)]
     check_destinations([output, report], [config, *in_use])
     with Store(setup.site.state_dir, read_only=True) as store:
-        lineup = lineups.choose(store, name, settings, setup.lineups[name])[0]
-        id = _chosen_calibration(name, lineup, which)
-        title = lineup.names[id]
+        calibration_set = calibration_sets.choose(store, name, settings, setup.calibration_sets[name])[0]
+        id = _chosen_calibration(name, calibration_set, which)
+        title = calibration_set.names[id]
         old = parse_calibration(setup.files[id][1] if id in setup.files else store.archive.file(id), title)
         targets = _chosen_targets(old, title, targets)
         recipe = _recipe(old, title, targets, components)
-        found = stored_pairs(store, name, lineup, old, targets, period, resample=settings.resample)
+        found = stored_pairs(store, name, calibration_set, old, targets, period, resample=settings.resample)
     if found.pairs is None:
         reasons = "".join(f"\n  - {count} left out: {why}" for why, count in found.left_out.most_common(10))
         raise InputError(
@@ -100,18 +100,20 @@ def refit(
 
         report.write_text(calibration_report(result.candidate, output.name), encoding="utf-8")
         click.echo(f"Wrote {report}")
-    click.echo(refit_text.next_steps(old, result, config, name, output, title if lineup.by_batch else None))
+    click.echo(
+        refit_text.next_steps(old, result, config, name, output, title if calibration_set.by_batch else None)
+    )
 
 
-def _chosen_calibration(stream: str, lineup: "Lineup", which: str | None) -> str:
-    if which is None and len(lineup.live) == 1:
-        return lineup.live[0]
-    for id in lineup.live:
-        if which in (id, lineup.names[id], f"{lineup.names[id]}.patcal"):
+def _chosen_calibration(stream: str, calibration_set: "CalibrationSet", which: str | None) -> str:
+    if which is None and len(calibration_set.live) == 1:
+        return calibration_set.live[0]
+    for id in calibration_set.live:
+        if which in (id, calibration_set.names[id], f"{calibration_set.names[id]}.patcal"):
             return id
     missing = "Name one with --calibration" if which is None else f"{which!r} is not a live calibration"
     raise InputError(
-        f"{missing}. Those of {stream} are: {', '.join(lineup.names[id] for id in lineup.live)}."
+        f"{missing}. Those of {stream} are: {', '.join(calibration_set.names[id] for id in calibration_set.live)}."
     )
 
 

@@ -15,8 +15,8 @@ from pat_monitor.errors import InputError, raise_problems
 from pat_monitor.files.read_options import DEFAULTS, ReadOptions
 
 if TYPE_CHECKING:
-    from pat_monitor.core.setup import Setup
     from pat_monitor.files.csv_output import Columns
+    from pat_monitor.monitoring.setup import Setup
     from pat_monitor.replay.run import Run
     from pat_monitor.replay.tables import Recording
     from pat_monitor.report.replay_findings import Findings
@@ -76,10 +76,10 @@ def replay(
     from tempfile import TemporaryFile
 
     from pat_monitor.files.csv_output import whole_csv
-    from pat_monitor.history.store import Store
     from pat_monitor.replay.run import Run
     from pat_monitor.replay.stored import stored_script
     from pat_monitor.replay.tables import LabTable, read_recording, table_script
+    from pat_monitor.store.store import Store
 
     configured = file.suffix.lower() == ".toml"
     faults = [
@@ -157,7 +157,7 @@ def _setup(
 
 
 def _columns(run: "Run", recording: "Recording | None", *, shadow: bool, named: bool) -> Iterator["Columns"]:
-    from pat_monitor.history.export import unpack
+    from pat_monitor.store.export import unpack
 
     lanes = {id: lane for id, lane in run.lanes.items() if lane.shadow == shadow}
     calibrations = {id: lane.calibration for id, lane in lanes.items()}

@@ -14,7 +14,7 @@ from pat_monitor.cli.config_options import config_argument, period_options
 def backup(config: Path, folder: Path) -> None:
     """Copy the state to a new FOLDER. To restore it, stop the monitor and put it in state_dir's place."""
     from pat_monitor.files.config_file import load_site
-    from pat_monitor.history.store import Store
+    from pat_monitor.store.store import Store
 
     with Store(load_site(config).state_dir, read_only=True) as store:
         store.back_up(folder)
@@ -41,7 +41,7 @@ def journal(
 
     from pat_monitor.files.config_file import load_site
     from pat_monitor.files.csv_output import Column, CsvWriter, time_column
-    from pat_monitor.history.store import Store
+    from pat_monitor.store.store import Store
 
     with Store(load_site(config).state_dir, read_only=True) as store:
         if verify or anchor:

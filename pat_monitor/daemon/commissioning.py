@@ -5,17 +5,17 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from pat_monitor.acquisition.events import Delivery, Reading
 from pat_monitor.chemometrics.status import UNUSABLE, Status, status_text
 from pat_monitor.config.site import Site
-from pat_monitor.core.events import Delivery, Reading
-from pat_monitor.core.results import DIAGNOSTICS, FROZEN
-from pat_monitor.core.setup import Setup
 from pat_monitor.daemon.watching import folders_of, open_folder
 from pat_monitor.errors import InputError
 from pat_monitor.files.arrivals import STILL_S
-from pat_monitor.history.store import Store
+from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN
+from pat_monitor.monitoring.setup import Setup
 from pat_monitor.opcua.probe import probe
 from pat_monitor.station.station import Station
+from pat_monitor.store.store import Store
 from pat_monitor.web.server import tls_context
 from pat_monitor.web.vitals import now
 

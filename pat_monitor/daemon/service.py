@@ -18,11 +18,11 @@ from pat_monitor.daemon.sources import Sources
 from pat_monitor.daemon.systemd import notify
 from pat_monitor.errors import InputError, raise_problems
 from pat_monitor.files.config_file import load_setup
-from pat_monitor.history.database import StoreError
-from pat_monitor.history.retention import trim
-from pat_monitor.history.store import Store
 from pat_monitor.station.learning import MONITOR
 from pat_monitor.station.station import Station
+from pat_monitor.store.database import StoreError
+from pat_monitor.store.retention import trim
+from pat_monitor.store.store import Store
 from pat_monitor.web.server import listening
 from pat_monitor.web.vitals import Vitals, now
 

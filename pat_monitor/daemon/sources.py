@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
+from pat_monitor.acquisition.events import Delivery
 from pat_monitor.clock import steady_s
 from pat_monitor.config.servers import Server
 from pat_monitor.config.streams import Stream
-from pat_monitor.core import writeback
-from pat_monitor.core.events import Delivery
-from pat_monitor.core.lab_versions import Origin
-from pat_monitor.core.stream import StreamState
-from pat_monitor.core.troubles import link_source
 from pat_monitor.daemon.watching import folders_of, watch
+from pat_monitor.lab.versions import Origin
+from pat_monitor.monitoring import writeback
+from pat_monitor.monitoring.stream import StreamState
+from pat_monitor.monitoring.troubles import link_source
 from pat_monitor.opcua.link import Link
 from pat_monitor.station.station import Station
 from pat_monitor.web.vitals import Vitals, now

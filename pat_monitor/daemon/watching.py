@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pat_monitor.acquisition.events import Delivery, Trouble
 from pat_monitor.config.folders import Folder, LabFolder
-from pat_monitor.core.events import Delivery, Trouble
-from pat_monitor.core.lab_versions import Origin
+from pat_monitor.lab.versions import Origin
 from pat_monitor.station.station import Station
 from pat_monitor.web.vitals import now
 

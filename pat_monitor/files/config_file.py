@@ -14,10 +14,10 @@ from pydantic_core import ErrorDetails
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.config.site import Site
 from pat_monitor.config.streams import Stream
-from pat_monitor.core import setup
 from pat_monitor.errors import InputError, raise_problems
 from pat_monitor.files.calibration_file import LARGEST_BYTES, parse_calibration
 from pat_monitor.files.text import decode_text
+from pat_monitor.monitoring import setup
 
 LARGEST_CONFIG_BYTES = 4 << 20
 _WORDING = {
@@ -87,18 +87,20 @@ def _load(path: Path, *, with_calibrations: bool) -> setup.Setup:
         else:
             loaded[file] = by_id.setdefault(calibration.id, calibration)
             files.loaded.setdefault(calibration.id, (file, sha256(content).digest()))
-    lineups = {}
+    calibration_sets = {}
     for name, stream in streams.items():
         found = list(setup.source_problems(stream, _table(document, "servers")))
         if with_calibrations and all(file in loaded for file in setup.calibration_paths(stream)):
             own = {file: loaded[file] for file in setup.calibration_paths(stream)}
             found += setup.calibration_problems(stream, own)
-            lineups[name] = setup.lineup_of(stream, own)
+            calibration_sets[name] = setup.calibration_set_of(stream, own)
         problems += [f"streams.{name}{text}" for text in found]
     raise_problems(str(path), list(dict.fromkeys([*problems, *setup.shared_outputs(streams)])))
     assert site is not None
     digest = sha256(data).hexdigest()
-    return setup.Setup(site=site, lineups=lineups, calibrations=by_id, files=files, digest=digest)
+    return setup.Setup(
+        site=site, calibration_sets=calibration_sets, calibrations=by_id, files=files, digest=digest
+    )
 
 
 def _read(path: Path, most_bytes: int) -> bytes:

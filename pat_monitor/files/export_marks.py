@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 
-from pat_monitor.core.events import LabValue
+from pat_monitor.acquisition.events import LabValue
 
 _DIGITS = 10  # of a value's digest
 _MOST_CONTENTS = 50

@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from pat_monitor import clock
+from pat_monitor.acquisition.events import Delivery, Gap, Reading, Trouble, storable
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.folders import Folder, LabFolder
-from pat_monitor.core.events import Delivery, Gap, Reading, Trouble, storable
 from pat_monitor.errors import InputError
 from pat_monitor.files.arrivals import Arrivals, Stamp
 from pat_monitor.files.export_marks import ExportMark, digest, news_in

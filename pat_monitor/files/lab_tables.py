@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from pat_monitor.core.events import LabValue
+from pat_monitor.acquisition.events import LabValue
 from pat_monitor.errors import InputError
 from pat_monitor.files import names
 from pat_monitor.files.lab_columns import (

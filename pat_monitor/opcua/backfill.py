@@ -7,10 +7,10 @@ from asyncua import ua
 from asyncua.ua.status_codes import StatusCodes
 from asyncua.ua.uaerrors import UaStatusCodeError
 
-from pat_monitor.core.acquisition.feed import Feed
-from pat_monitor.core.acquisition.samples import BAD, CODE, Sample
-from pat_monitor.core.acquisition.signals import MOST_SAMPLES
-from pat_monitor.core.events import Delivery
+from pat_monitor.acquisition.events import Delivery
+from pat_monitor.acquisition.feed import Feed
+from pat_monitor.acquisition.samples import BAD, CODE, Sample
+from pat_monitor.acquisition.signals import MOST_SAMPLES
 from pat_monitor.opcua import decoding
 from pat_monitor.opcua.channel import TOO_MUCH, ends_connection, explain, status_name
 from pat_monitor.opcua.items import UNKNOWN_SIZE, value_bytes

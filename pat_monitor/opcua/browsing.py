@@ -10,7 +10,7 @@ from asyncua import ua
 from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.object_ids import ObjectIds
 
-from pat_monitor.core.acquisition.samples import AxisRange, Curve
+from pat_monitor.acquisition.samples import AxisRange, Curve
 from pat_monitor.opcua.nodes import node_text
 from pat_monitor.opcua.session import Session, batches
 

@@ -16,7 +16,7 @@ from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.ua_binary import nodeid_from_binary, struct_from_binary, variant_from_binary
 from asyncua.ua.uaerrors import UaStatusCodeError
 
-from pat_monitor.core.acquisition.samples import BAD, AxisRange, Curve, Sample
+from pat_monitor.acquisition.samples import BAD, AxisRange, Curve, Sample
 
 _TICKS_AT_1970 = 116_444_736_000_000_000
 _TICKS_AT_2200 = _TICKS_AT_1970 + 72_581_184_000_000_000

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Mapping
 
 from asyncua import ua
 
-from pat_monitor.clock import steady_s, wall_us
-from pat_monitor.config.inputs import Inputs
-from pat_monitor.config.lab_nodes import LabNodes
-from pat_monitor.core.acquisition.feed import OVERFLOWED, Feed
-from pat_monitor.core.acquisition.lab_nodes import LabEntries
-from pat_monitor.core.acquisition.lab_writes import instant_us
-from pat_monitor.core.acquisition.samples import (
+from pat_monitor.acquisition.events import Delivery, Trouble
+from pat_monitor.acquisition.feed import OVERFLOWED, Feed
+from pat_monitor.acquisition.lab_nodes import LabEntries
+from pat_monitor.acquisition.lab_writes import instant_us
+from pat_monitor.acquisition.samples import (
     CODE,
     SEMANTICS_CHANGED,
     Doubt,
@@ -21,7 +19,9 @@ from pat_monitor.core.acquisition.samples import (
     same_value,
     without_repeats,
 )
-from pat_monitor.core.events import Delivery, Trouble
+from pat_monitor.clock import steady_s, wall_us
+from pat_monitor.config.inputs import Inputs
+from pat_monitor.config.lab_nodes import LabNodes
 from pat_monitor.opcua.items import UNKNOWN_SIZE, Item, News, Route, Watch, value_bytes
 from pat_monitor.opcua.lab_history import lab_history
 from pat_monitor.opcua.nodes import GONE, Found, find_lab, find_streams, node_problem

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from asyncua import ua
 
-from pat_monitor.core.acquisition.feed import Feed
-from pat_monitor.core.acquisition.lab_nodes import LabEntries
-from pat_monitor.core.acquisition.samples import Curve, Doubt, Moment, Sample
+from pat_monitor.acquisition.feed import Feed
+from pat_monitor.acquisition.lab_nodes import LabEntries
+from pat_monitor.acquisition.samples import Curve, Doubt, Moment, Sample
 
 UNKNOWN_SIZE = 32_768  # bytes, for a spectrum that we have not seen yet
 Route = tuple[Feed | LabEntries, str]  # who takes a node's samples, and in which role

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from asyncua import ua
 
-from pat_monitor.core.acquisition.lab_writes import MOST
-from pat_monitor.core.acquisition.samples import Sample
+from pat_monitor.acquisition.lab_writes import MOST
+from pat_monitor.acquisition.samples import Sample
 from pat_monitor.opcua.backfill import LARGEST_PAGE, history_page
 from pat_monitor.opcua.session import Session
 

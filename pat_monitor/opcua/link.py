@@ -10,12 +10,12 @@ from urllib.parse import quote
 
 from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 
+from pat_monitor.acquisition.events import Delivery, Gap, Output, Trouble
+from pat_monitor.acquisition.feed import Feed
+from pat_monitor.acquisition.samples import Doubt
 from pat_monitor.clock import steady_s
 from pat_monitor.config.servers import Server
 from pat_monitor.config.streams import Stream
-from pat_monitor.core.acquisition.feed import Feed
-from pat_monitor.core.acquisition.samples import Doubt
-from pat_monitor.core.events import Delivery, Gap, Output, Trouble
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.backfill import fill_page
 from pat_monitor.opcua.channel import FAULTS, LOGIN_REFUSED, explain, status_name

@@ -7,11 +7,11 @@ from asyncua import ua
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
+from pat_monitor.acquisition.context import TAG
+from pat_monitor.acquisition.lab_nodes import TIME, VALUE
 from pat_monitor.config.inputs import Inputs
 from pat_monitor.config.lab_nodes import LabNodes
 from pat_monitor.config.streams import Stream
-from pat_monitor.core.acquisition.context import TAG
-from pat_monitor.core.acquisition.lab_nodes import TIME, VALUE
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.channel import status_name
 from pat_monitor.opcua.session import Session, batches

@@ -11,7 +11,7 @@ from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
 
-from pat_monitor.core.acquisition.samples import BAD, CODE
+from pat_monitor.acquisition.samples import BAD, CODE
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.nodes import node_id, node_problem
 from pat_monitor.opcua.session import Session

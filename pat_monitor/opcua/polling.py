@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from asyncua import ua
 from asyncua.ua.attribute_ids import AttributeIds
 
+from pat_monitor.acquisition.samples import BAD, Doubt, Moment, Sample, same_value
 from pat_monitor.clock import steady_s
-from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment, Sample, same_value
 from pat_monitor.opcua.items import Item, News
 from pat_monitor.opcua.nodes import node_problem
 from pat_monitor.opcua.session import Session

@@ -13,15 +13,15 @@ from asyncua import ua
 from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.uaerrors import UaStatusCodeError
 
+from pat_monitor.acquisition.context import TAG
+from pat_monitor.acquisition.events import Delivery, Reading
+from pat_monitor.acquisition.feed import Feed
+from pat_monitor.acquisition.lab_nodes import TIME, VALUE
+from pat_monitor.acquisition.samples import BAD, AxisRange, Curve, Moment, Sample
+from pat_monitor.acquisition.signals import ReadingTime
 from pat_monitor.config.inputs import Inputs
 from pat_monitor.config.servers import Server
 from pat_monitor.config.streams import Stream
-from pat_monitor.core.acquisition.context import TAG
-from pat_monitor.core.acquisition.feed import Feed
-from pat_monitor.core.acquisition.lab_nodes import TIME, VALUE
-from pat_monitor.core.acquisition.samples import BAD, AxisRange, Curve, Moment, Sample
-from pat_monitor.core.acquisition.signals import ReadingTime
-from pat_monitor.core.events import Delivery, Reading
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.channel import FAULTS, explain
 from pat_monitor.opcua.nodes import Found, find_lab, find_streams, labs_of, node_problem, streams_of

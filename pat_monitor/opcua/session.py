@@ -16,9 +16,9 @@ from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 
+from pat_monitor.acquisition.samples import Sample
 from pat_monitor.clock import steady_s, wall_us
 from pat_monitor.config.servers import Server
-from pat_monitor.core.acquisition.samples import Sample
 from pat_monitor.errors import InputError
 from pat_monitor.opcua import channel, decoding, trust
 from pat_monitor.opcua.wire import Wire

@@ -11,8 +11,8 @@ from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.status_codes import StatusCodes
 from asyncua.ua.uaerrors import UaStatusCodeError
 
+from pat_monitor.acquisition.samples import BAD, Doubt, Moment
 from pat_monitor.clock import steady_s, wall_us
-from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment
 from pat_monitor.errors import InputError
 from pat_monitor.opcua import decoding
 from pat_monitor.opcua.channel import ends_connection, explain

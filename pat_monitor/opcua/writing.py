@@ -8,10 +8,10 @@ from typing import Any
 from asyncua import ua
 from asyncua.ua.uaerrors import UaStatusCodeError
 
+from pat_monitor.acquisition.events import Output, Trouble
+from pat_monitor.acquisition.samples import BAD
 from pat_monitor.clock import steady_s, wall_us
 from pat_monitor.config.streams import Stream
-from pat_monitor.core.acquisition.samples import BAD
-from pat_monitor.core.events import Output, Trouble
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.channel import explain
 from pat_monitor.opcua.nodes import node_problem

@@ -6,17 +6,16 @@ from itertools import accumulate, groupby, pairwise
 from statistics import median
 from typing import NamedTuple
 
-from pat_monitor.core.events import Delivery, LabValue, Reading
-from pat_monitor.core.lab_versions import Origin
-from pat_monitor.core.pace import Pace
-from pat_monitor.core.pairing import NEIGHBOURS, span
-from pat_monitor.core.results import Now
-from pat_monitor.core.setup import Setup
+from pat_monitor.acquisition.events import Delivery, LabValue, Now, Reading
 from pat_monitor.errors import InputError
-from pat_monitor.history.readings import LATEST_US, Row
-from pat_monitor.history.retention import forget_before
-from pat_monitor.history.store import Store
+from pat_monitor.lab.pairing import NEIGHBOURS, span
+from pat_monitor.lab.versions import Origin
+from pat_monitor.monitoring.pace import Pace
+from pat_monitor.monitoring.setup import Setup
 from pat_monitor.station.station import Station
+from pat_monitor.store.readings import LATEST_US, Row
+from pat_monitor.store.retention import forget_before
+from pat_monitor.store.store import Store
 
 Action = Callable[[Station, Now], object]
 

@@ -7,19 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from pat_monitor.acquisition.events import LabValue
 from pat_monitor.chemometrics.status import UNUSABLE, Status
-from pat_monitor.core.events import LabValue
-from pat_monitor.core.lane import Lane
-from pat_monitor.core.results import FROZEN, offset
 from pat_monitor.files.times import time_text
-from pat_monitor.history.lab_log import LabEntry, lab_entries
-from pat_monitor.history.lab_words import FAR, general_reason
-from pat_monitor.history.readings import Row
-from pat_monitor.history.store import Store
+from pat_monitor.monitoring.lane import Lane
+from pat_monitor.monitoring.results import FROZEN, offset
 from pat_monitor.replay.player import Player
 from pat_monitor.replay.script import Script
 from pat_monitor.replay.timing import Timing
 from pat_monitor.report.replay_findings import Comparison, Episode, Findings, LaneFindings, Trend
+from pat_monitor.store.lab_log import LabEntry, lab_entries
+from pat_monitor.store.lab_words import FAR, general_reason
+from pat_monitor.store.readings import Row
+from pat_monitor.store.store import Store
 
 
 class Run:
@@ -78,7 +78,7 @@ class Run:
 
     def _reasons(self, entries: Sequence[LabEntry]) -> list[str]:
         """For each sample: why it was held back, or "". A live calibration's word comes before a shadow's."""
-        by_rank = sorted(entries, key=lambda one: one.calibration in self._player.stream.lineup.live)
+        by_rank = sorted(entries, key=lambda one: one.calibration in self._player.stream.calibration_set.live)
         held = {one.sampled_us: one.held or "" for one in by_rank}
         return [general_reason(why) for why in held.values()]
 

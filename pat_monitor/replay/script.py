@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pat_monitor.acquisition.events import Gap, Reading
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.records import checking
 from pat_monitor.config.folders import Folder
 from pat_monitor.config.site import Site
 from pat_monitor.config.streams import Lab, Stream
-from pat_monitor.core.events import Gap, Reading
-from pat_monitor.core.lineup import Lineup
-from pat_monitor.core.setup import Setup, tag_names
 from pat_monitor.files.calibration_file import calibration_bytes
+from pat_monitor.monitoring.calibration_set import CalibrationSet
+from pat_monitor.monitoring.setup import Setup, tag_names
 from pat_monitor.replay.player import Event
 
 STREAM = "replay"
@@ -38,7 +38,7 @@ def default_setup(calibration: Calibration, name: str) -> Setup:
     calibration = replace(calibration, samples=samples, summary=None)
     return Setup(
         site=Site(streams={STREAM: stream}),
-        lineups={STREAM: Lineup(default=(calibration.id,), names={calibration.id: name})},
+        calibration_sets={STREAM: CalibrationSet(default=(calibration.id,), names={calibration.id: name})},
         calibrations={calibration.id: calibration},
         files={calibration.id: (name, calibration_bytes(calibration))},
     )
@@ -46,7 +46,7 @@ def default_setup(calibration: Calibration, name: str) -> Setup:
 
 def one_stream(setup: Setup, name: str, lab: Mapping[str, Any], *, resample: bool = False) -> Setup:
     """Keep one stream of a setup, with the keys in `lab` laid over its lab settings."""
-    stream, lineup = setup.site.streams[name], setup.lineups[name]
+    stream, calibration_set = setup.site.streams[name], setup.calibration_sets[name]
     settings = None
     if stream.lab or lab:
         kept: dict[str, Any] = dict(stream.lab or {"mode": "automatic"})
@@ -57,9 +57,9 @@ def one_stream(setup: Setup, name: str, lab: Mapping[str, Any], *, resample: boo
     stream = stream.model_copy(update={"lab": settings, "resample": resample or stream.resample})
     return Setup(
         site=setup.site.model_copy(update={"streams": {name: stream}}),
-        lineups={name: lineup},
-        calibrations={id: setup.calibrations[id] for id in lineup.names},
-        files={id: setup.files[id] for id in lineup.names},
+        calibration_sets={name: calibration_set},
+        calibrations={id: setup.calibrations[id] for id in calibration_set.names},
+        files={id: setup.files[id] for id in calibration_set.names},
     )
 
 
@@ -71,5 +71,7 @@ def only_stream(setup: Setup) -> tuple[str, Stream]:
 def reading_tags(setup: Setup) -> tuple[str, ...]:
     """The tags that the one stream's readings carry, in order."""
     name, stream = only_stream(setup)
-    lineup = setup.lineups[name]
-    return tag_names(stream, [setup.calibrations[id] for id in (*lineup.live, *lineup.shadow)])
+    calibration_set = setup.calibration_sets[name]
+    return tag_names(
+        stream, [setup.calibrations[id] for id in (*calibration_set.live, *calibration_set.shadow)]
+    )

@@ -7,25 +7,25 @@ from itertools import repeat
 
 import numpy as np
 
+from pat_monitor.acquisition.events import LabValue, Now, Reading
 from pat_monitor.chemometrics.status import Status
-from pat_monitor.core.correction import Key
-from pat_monitor.core.events import LabValue, Reading
-from pat_monitor.core.results import Layout, Now
-from pat_monitor.core.setup import Setup
 from pat_monitor.errors import InputError
 from pat_monitor.files.calibration_file import parse_calibration
 from pat_monitor.files.times import time_text
-from pat_monitor.history.journal import Entry
-from pat_monitor.history.lab_words import pair_label
-from pat_monitor.history.readings import EARLIEST_US, LATEST_US
-from pat_monitor.history.renaming import former_names
-from pat_monitor.history.store import Store
+from pat_monitor.lab.correction import Key
+from pat_monitor.monitoring.results import Layout
+from pat_monitor.monitoring.setup import Setup
 from pat_monitor.replay.player import Action, Event
 from pat_monitor.replay.script import Script, only_stream, reading_tags
-from pat_monitor.station import lineups
+from pat_monitor.station import calibration_sets
 from pat_monitor.station.actions import Actions
 from pat_monitor.station.learning import MONITOR
 from pat_monitor.station.station import Station
+from pat_monitor.store.journal import Entry
+from pat_monitor.store.lab_words import pair_label
+from pat_monitor.store.readings import EARLIEST_US, LATEST_US
+from pat_monitor.store.renaming import former_names
+from pat_monitor.store.store import Store
 
 _BLOCK = 1024
 _MARGIN_US = 300_000_000  # a sample drawn this long before the first reading may still pair with it
@@ -41,8 +41,8 @@ _FROM_SOURCE = int(
 def stored_script(store: Store, setup: Setup, period: tuple[int, int]) -> Script:
     """`setup` has one stream. Its calibrations are taken as promoted, and as approved."""
     name, settings = only_stream(setup)
-    running, pending = lineups.choose(store, name, settings, setup.lineups[name])
-    setup = replace(setup, lineups={name: pending or running})
+    running, pending = calibration_sets.choose(store, name, settings, setup.calibration_sets[name])
+    setup = replace(setup, calibration_sets={name: pending or running})
     first_us, last_us = _extent(store, name, period)
     notes, events = [], []
     if (oldest_us := store.readings.times(name, period[0] - 1, 1)[0]) < first_us:

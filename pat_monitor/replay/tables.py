@@ -9,17 +9,17 @@ from typing import IO
 
 import numpy as np
 
+from pat_monitor.acquisition.events import LabValue, Reading
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.config.folders import Folder, LabFolder
-from pat_monitor.core.events import LabValue, Reading
-from pat_monitor.core.setup import Setup
 from pat_monitor.errors import InputError
 from pat_monitor.files.lab_tables import read_lab
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.tables import Table, bind_table, stream_table
-from pat_monitor.history.readings import Row
+from pat_monitor.monitoring.setup import Setup
 from pat_monitor.replay.player import reported
 from pat_monitor.replay.script import Script, only_stream, reading_tags
+from pat_monitor.store.readings import Row
 
 _BLOCK = 1024
 _NEARLY_A_DAY_US = 82_800_000_000
@@ -135,7 +135,7 @@ def _check(table: Table, setup: Setup) -> None:
     name, stream = only_stream(setup)
     for calibration in setup.calibrations.values():
         bind_table(calibration, table, resample=stream.resample)
-    if setup.lineups[name].by_batch and not table.find("batch"):
+    if setup.calibration_sets[name].by_batch and not table.find("batch"):
         raise InputError(
             f"{name} chooses its calibration by batch. Give {table.source} a column named batch."
         )

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.config.streams import PropertySettings
-from pat_monitor.core.alarm_kinds import KINDS
-from pat_monitor.core.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
+from pat_monitor.monitoring.alarm_kinds import KINDS
+from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
 from pat_monitor.report import replay_tables as tables
 from pat_monitor.report.calibration_tables import DIAGNOSTIC_NAMES
 from pat_monitor.report.page import Plot, Section, page

@@ -5,18 +5,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from pat_monitor.core.alarms import AlarmBoard
-from pat_monitor.core.correction import BEGINNING_US, OVERRULED, Control
-from pat_monitor.core.events import LabValue
-from pat_monitor.core.lane import Lane
-from pat_monitor.core.lineup import Lineup
-from pat_monitor.core.results import Now
-from pat_monitor.core.stream import StreamState
+from pat_monitor.acquisition.events import LabValue, Now
 from pat_monitor.errors import InputError
-from pat_monitor.history.corrections import Revision
-from pat_monitor.history.notes import Notes
-from pat_monitor.station import lineups
+from pat_monitor.lab.correction import BEGINNING_US, OVERRULED, Control
+from pat_monitor.monitoring.alarms import AlarmBoard
+from pat_monitor.monitoring.calibration_set import CalibrationSet
+from pat_monitor.monitoring.lane import Lane
+from pat_monitor.monitoring.stream import StreamState
+from pat_monitor.station import calibration_sets
 from pat_monitor.station.station import Station
+from pat_monitor.store.corrections import Revision
+from pat_monitor.store.notes import Notes
 
 Done = Literal["done", "needs_second_person"]
 _ENDORSEMENT_US = 86_400_000_000  # how long the first of two people's word stands
@@ -65,7 +64,7 @@ class Actions:
     def approve(self, stream_name: str, proposal: str) -> Done:
         """Put in force the correction or the calibrations that `proposal` names."""
         stream, learning = self._with_lab(stream_name), self.station.learning
-        if stream.pending and lineups.proposal(stream.pending) == proposal:
+        if stream.pending and calibration_sets.proposal(stream.pending) == proposal:
             return self._publish(stream, stream.pending, f"approve {proposal}", None)
         for lane in (lane for lane in stream.lanes.values() if not lane.shadow):
             for column, track in enumerate(lane.tracks):
@@ -170,7 +169,9 @@ class Actions:
                 "Name the one that it replaces, or change the configuration and reload."
             )
         swap = rivals[0].id, lane.id
-        return self._publish(stream, stream.lineup.swapped(*swap), f"promote {lane.id} over {swap[0]}", swap)
+        return self._publish(
+            stream, stream.calibration_set.swapped(*swap), f"promote {lane.id} over {swap[0]}", swap
+        )
 
     def acknowledge(self, stream: str, kind: str, subject: str) -> None:
         with self._alarm_change(stream) as board:
@@ -199,16 +200,25 @@ class Actions:
         return self.station.streams[name]
 
     def _publish(
-        self, stream: StreamState, lineup: Lineup, request: str, swap: tuple[str, str] | None
+        self, stream: StreamState, calibration_set: CalibrationSet, request: str, swap: tuple[str, str] | None
     ) -> Done:
         calibrations = {id: lane.calibration for id, lane in stream.lanes.items()}
         with self._change(stream):
             if not self._endorsed(stream, request, ""):
                 return "needs_second_person"
             if swap:
-                lineups.promote(self.station.store, stream.name, *swap, lineup.names[swap[1]])
+                calibration_sets.promote(
+                    self.station.store, stream.name, *swap, calibration_set.names[swap[1]]
+                )
             self.station.line_up(
-                stream, stream.settings, lineup, None, calibrations, self.now.wall_us, self.who, self.why
+                stream,
+                stream.settings,
+                calibration_set,
+                None,
+                calibrations,
+                self.now.wall_us,
+                self.who,
+                self.why,
             )
         return "done"
 

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import isfinite
 
-from pat_monitor.core.events import LabValue, storable
-from pat_monitor.core.lab_doubts import doubt_about
-from pat_monitor.core.lab_versions import Origin, Version, standing
-from pat_monitor.core.pairing import span
-from pat_monitor.core.stream import StreamState
-from pat_monitor.history.readings import EARLIEST_US, LATEST_US
-from pat_monitor.history.store import Store
+from pat_monitor.acquisition.events import LabValue, storable
+from pat_monitor.lab.doubts import doubt_about
+from pat_monitor.lab.pairing import span
+from pat_monitor.lab.versions import Origin, Version, standing
+from pat_monitor.monitoring.stream import StreamState
 from pat_monitor.station.lab_habits import note_habits
 from pat_monitor.station.learning import Learning
 from pat_monitor.station.pairs import outlived_its_readings, pair_sample
+from pat_monitor.store.readings import EARLIEST_US, LATEST_US
+from pat_monitor.store.store import Store
 
 _MOST_PAIRED = 32  # in one call, so that an export of a whole year doesn't hold up the readings
 

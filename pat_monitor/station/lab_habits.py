@@ -1,9 +1,9 @@
 """From a property's last lab values: when the next is overdue, and whether learning has stopped."""
 
-from pat_monitor.core.lab_alarms import HABIT_SAMPLES, UNUSED_IN_A_ROW, patience_us
-from pat_monitor.core.lab_versions import objection, standing
-from pat_monitor.core.stream import StreamState
-from pat_monitor.history.store import Store
+from pat_monitor.lab.alarms import HABIT_SAMPLES, UNUSED_IN_A_ROW, patience_us
+from pat_monitor.lab.versions import objection, standing
+from pat_monitor.monitoring.stream import StreamState
+from pat_monitor.store.store import Store
 
 _CLOCK_SLACK_US = 3_600_000_000
 

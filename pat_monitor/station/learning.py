@@ -12,17 +12,17 @@ from pat_monitor.chemometrics.calibration import Property
 from pat_monitor.chemometrics.drift.validation import WINDOW, Validation, validate
 from pat_monitor.chemometrics.status import UNUSABLE
 from pat_monitor.config.streams import Mode
-from pat_monitor.core.correction import BEGINNING_US, Fold, Key, Track, digest
-from pat_monitor.core.lab_alarms import contradicted
-from pat_monitor.core.lab_versions import Version, absurdity, objection, standing
-from pat_monitor.core.lane import Lane
-from pat_monitor.core.monitor import Monitor
-from pat_monitor.core.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
-from pat_monitor.core.stream import StreamState
-from pat_monitor.history.corrections import CHECKPOINT_EVERY, Revision
-from pat_monitor.history.labs import Outcome, StoredPair
-from pat_monitor.history.readings import LATEST_US
-from pat_monitor.history.store import Store
+from pat_monitor.lab.alarms import contradicted
+from pat_monitor.lab.correction import BEGINNING_US, Fold, Key, Track, digest
+from pat_monitor.lab.versions import Version, absurdity, objection, standing
+from pat_monitor.monitoring.lane import Lane
+from pat_monitor.monitoring.monitor import Monitor
+from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
+from pat_monitor.monitoring.stream import StreamState
+from pat_monitor.store.corrections import CHECKPOINT_EVERY, Revision
+from pat_monitor.store.labs import Outcome, StoredPair
+from pat_monitor.store.readings import LATEST_US
+from pat_monitor.store.store import Store
 
 MONITOR = "monitor"  # who the journal names for what no person did
 _MOST_LEARNED = 4 * CHECKPOINT_EVERY  # pairs, in one step

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pat_monitor.acquisition.events import CLOCK_STEP
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.status import UNUSABLE, Status, status_text
 from pat_monitor.config.streams import Lab
-from pat_monitor.core.events import CLOCK_STEP
-from pat_monitor.core.pairing import NEIGHBOURS, pair, span
-from pat_monitor.core.results import Inputs, Results, offset
-from pat_monitor.core.stream import StreamState
-from pat_monitor.history.labs import StoredPair
-from pat_monitor.history.readings import EARLIEST_US, LATEST_US, Row
-from pat_monitor.history.store import Store
+from pat_monitor.lab.pairing import NEIGHBOURS, pair, span
+from pat_monitor.monitoring.results import Inputs, Results, offset
+from pat_monitor.monitoring.stream import StreamState
+from pat_monitor.store.labs import StoredPair
+from pat_monitor.store.readings import EARLIEST_US, LATEST_US, Row
+from pat_monitor.store.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)

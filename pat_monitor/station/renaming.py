@@ -4,21 +4,21 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pat_monitor.config.streams import Stream
-from pat_monitor.core.alarms import AlarmBoard
-from pat_monitor.core.setup import Setup
 from pat_monitor.errors import raise_problems
-from pat_monitor.history.store import Store
+from pat_monitor.monitoring.alarms import AlarmBoard
+from pat_monitor.monitoring.setup import Setup
+from pat_monitor.store.store import Store
 
 
 def renamed_streams(store: Store, board: AlarmBoard, setup: Setup) -> dict[str, str]:
     """By new name: the name whose state it is to take over. Raises InputError if that is left open."""
-    streams, lineups = setup.site.streams, store.notes.all("lineups")
-    gone = lineups.keys() - streams.keys()
+    streams, calibration_sets = setup.site.streams, store.notes.all("lineups")
+    gone = calibration_sets.keys() - streams.keys()
     renamed: dict[str, str] = {}
     problems = []
     for name, settings in streams.items():
         former = settings.former_name
-        if name in lineups or not lineups:
+        if name in calibration_sets or not calibration_sets:
             if former in gone:
                 problems.append(f"streams.{name}.former_name: {name} has a state of its own; remove this key")
         elif former in gone and former not in renamed.values():
@@ -30,19 +30,24 @@ def renamed_streams(store: Store, board: AlarmBoard, setup: Setup) -> dict[str, 
                 f"those that have: {known}"
             )
     left = sorted(gone - set(renamed.values()))
-    for name in (name for name in streams if left and name not in lineups and name not in renamed):
+    for name in (name for name in streams if left and name not in calibration_sets and name not in renamed):
         if not (streams[name].starts_afresh or streams[name].former_name):
-            problems += list(_look_alikes(store, board, setup, name, left, lineups))[:1]
+            problems += list(_look_alikes(store, board, setup, name, left, calibration_sets))[:1]
     raise_problems("the configuration", problems)
     return renamed
 
 
 def _look_alikes(
-    store: Store, board: AlarmBoard, setup: Setup, name: str, left: list[str], lineups: Mapping[str, Any]
+    store: Store,
+    board: AlarmBoard,
+    setup: Setup,
+    name: str,
+    left: list[str],
+    calibration_sets: Mapping[str, Any],
 ) -> Iterator[str]:
     for old in left:
         if (nodes := store.notes.get("nodes", old)) is None:  # 0.1.0 kept only the calibrations
-            alike = set(lineups[old]["names"]) & set(setup.lineups[name].names)
+            alike = set(calibration_sets[old]["names"]) & set(setup.calibration_sets[name].names)
         else:
             alike = set(nodes) & set(nodes_of(setup.site.streams[name]))
         if alike and (store.corrections.any_revision(old) or any(one.listed for one in board.of(old))):

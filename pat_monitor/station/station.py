@@ -8,31 +8,30 @@ from functools import partial
 from itertools import groupby, pairwise
 from statistics import median
 
+from pat_monitor.acquisition.events import Delivery, LabValue, Now, Reading, Trouble
+from pat_monitor.acquisition.timeline import DAY_US, is_set_right
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.config.streams import Stream
-from pat_monitor.core.acquisition.timeline import DAY_US, is_set_right
-from pat_monitor.core.alarms import AlarmBoard
-from pat_monitor.core.events import Delivery, LabValue, Reading, Trouble
-from pat_monitor.core.lab_versions import Origin
-from pat_monitor.core.lane import Lane
-from pat_monitor.core.lineup import Lineup
-from pat_monitor.core.monitor import Monitor
-from pat_monitor.core.pace import Pace
-from pat_monitor.core.results import Now
-from pat_monitor.core.scoring import Banks
-from pat_monitor.core.setup import Setup
-from pat_monitor.core.stream import BACKFILLED, StreamState
-from pat_monitor.core.stuck_tags import Habit
 from pat_monitor.files.times import time_text
-from pat_monitor.history.database import StoreError
-from pat_monitor.history.readings import LATEST_US
-from pat_monitor.history.renaming import rename_records, rename_results
-from pat_monitor.history.store import Store
-from pat_monitor.station import lineups, renaming
+from pat_monitor.lab.versions import Origin
+from pat_monitor.monitoring.alarms import AlarmBoard
+from pat_monitor.monitoring.calibration_set import CalibrationSet
+from pat_monitor.monitoring.lane import Lane
+from pat_monitor.monitoring.monitor import Monitor
+from pat_monitor.monitoring.pace import Pace
+from pat_monitor.monitoring.scoring import Banks
+from pat_monitor.monitoring.setup import Setup
+from pat_monitor.monitoring.stream import BACKFILLED, StreamState
+from pat_monitor.monitoring.stuck_tags import Habit
+from pat_monitor.station import calibration_sets, renaming
 from pat_monitor.station.lab_desk import Agenda, LabDesk
 from pat_monitor.station.lab_habits import note_habits
 from pat_monitor.station.learning import MONITOR, Learning
 from pat_monitor.station.storage import Storage, stored_alarms
+from pat_monitor.store.database import StoreError
+from pat_monitor.store.readings import LATEST_US
+from pat_monitor.store.renaming import rename_records, rename_results
+from pat_monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -77,9 +76,13 @@ class Station:
                 store.records.after_commit(partial(self._take_over, old, name, now))
             for name, stream in streams.items():
                 store.notes.put("nodes", name, renaming.nodes_of(site.streams[name]))
-                lineups.forget_promotions(store, name, setup.lineups[name])
-                lineup, pending = lineups.choose(store, name, site.streams[name], setup.lineups[name])
-                self.line_up(stream, site.streams[name], lineup, pending, setup.calibrations, now.wall_us)
+                calibration_sets.forget_promotions(store, name, setup.calibration_sets[name])
+                calibration_set, pending = calibration_sets.choose(
+                    store, name, site.streams[name], setup.calibration_sets[name]
+                )
+                self.line_up(
+                    stream, site.streams[name], calibration_set, pending, setup.calibrations, now.wall_us
+                )
         self.setup, self.monitor.banks = setup, Banks()
         self.streams.clear()
         self.streams.update(streams)
@@ -118,16 +121,22 @@ class Station:
             self.desk.restored = restored[0], restored[1]
 
     def line_up(
-        self, stream: StreamState, settings: Stream, lineup: Lineup, pending: Lineup | None,
+        self, stream: StreamState, settings: Stream, calibration_set: CalibrationSet, pending: CalibrationSet | None,
         calibrations: Mapping[str, Calibration], now_us: int, who: str = MONITOR, why: str = "",
     ) -> None:  # fmt: skip
         """Give a stream its calibrations and their corrections, once the open transaction is committed."""
-        lineups.record(self.store, stream.name, lineup, now_us, who, why)
+        calibration_sets.record(self.store, stream.name, calibration_set, now_us, who, why)
         lanes = []
-        for id in (*lineup.live, *lineup.shadow):
+        for id in (*calibration_set.live, *calibration_set.shadow):
             calibration = calibrations.get(id) or self.store.archive.load(id)
             lanes.append(
-                Lane(stream.name, settings, calibration, lineup.names[id], shadow=id in lineup.shadow)
+                Lane(
+                    stream.name,
+                    settings,
+                    calibration,
+                    calibration_set.names[id],
+                    shadow=id in calibration_set.shadow,
+                )
             )
             if settings.lab:
                 self.learning.load(lanes[-1], stream.lanes.get(id), now_us)
@@ -136,7 +145,7 @@ class Station:
             habits |= self.store.archive.tag_habits(id)
 
         def install() -> None:
-            stream.configure(settings, lineup, pending, lanes, habits, now_us)
+            stream.configure(settings, calibration_set, pending, lanes, habits, now_us)
             for name in stream.properties if settings.lab else ():
                 note_habits(self.store, stream, name, now_us)
             stream.judge_corrections(now_us)

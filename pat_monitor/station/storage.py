@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from pat_monitor.core.alarms import Alarm, AlarmBoard
-from pat_monitor.core.events import Gap, Reading
-from pat_monitor.core.results import Now, Taken
+from pat_monitor.acquisition.events import Gap, Now, Reading
 from pat_monitor.files.times import time_text
-from pat_monitor.history.database import StoreError
-from pat_monitor.history.store import Store
+from pat_monitor.monitoring.alarms import Alarm, AlarmBoard
+from pat_monitor.monitoring.results import Taken
+from pat_monitor.store.database import StoreError
+from pat_monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 log.addHandler(logging.NullHandler())  # a replay's alarms are no news

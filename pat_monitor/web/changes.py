@@ -2,10 +2,10 @@
 
 from aiohttp import web
 
-from pat_monitor.core.events import LabValue
-from pat_monitor.core.lab_versions import Version, standing
+from pat_monitor.acquisition.events import LabValue
 from pat_monitor.errors import InputError
 from pat_monitor.files.times import time_text
+from pat_monitor.lab.versions import Version, standing
 from pat_monitor.station.actions import Actions
 from pat_monitor.web import forms
 from pat_monitor.web.keys import STATION, WHO

@@ -15,16 +15,17 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
+from pat_monitor.acquisition.events import Now
 from pat_monitor.chemometrics.drift import WORTH_SAMPLING
 from pat_monitor.chemometrics.drift.validation import RULES, Validation
 from pat_monitor.chemometrics.status import UNUSABLE, status_text
-from pat_monitor.core.alarm_kinds import KINDS, SITE_KINDS
-from pat_monitor.core.alarms import AlarmBoard
-from pat_monitor.core.lane import Lane, Result
-from pat_monitor.core.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, Now
-from pat_monitor.core.specification import specification_limits
-from pat_monitor.core.stream import StreamState
-from pat_monitor.core.trust import objections
+from pat_monitor.monitoring.alarm_kinds import KINDS, SITE_KINDS
+from pat_monitor.monitoring.alarms import AlarmBoard
+from pat_monitor.monitoring.lane import Lane, Result
+from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE
+from pat_monitor.monitoring.specification import specification_limits
+from pat_monitor.monitoring.stream import StreamState
+from pat_monitor.monitoring.trust import objections
 from pat_monitor.station.station import Station
 from pat_monitor.web.metric_names import DIAGNOSTIC_METRICS, LATENCY, METRICS
 from pat_monitor.web.vitals import LATENCY_BOUNDS_S, Vitals

@@ -8,15 +8,15 @@ import numpy as np
 
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, status_text
-from pat_monitor.core.correction import Key
-from pat_monitor.core.results import Inputs
-from pat_monitor.core.scoring import bind
 from pat_monitor.errors import InputError
 from pat_monitor.files.times import time_text
-from pat_monitor.history import trends
-from pat_monitor.history.lab_log import LabEntry, lab_entries
-from pat_monitor.history.readings import LATEST_US
-from pat_monitor.history.store import Store
+from pat_monitor.lab.correction import Key
+from pat_monitor.monitoring.results import Inputs
+from pat_monitor.monitoring.scoring import bind
+from pat_monitor.store import trends
+from pat_monitor.store.lab_log import LabEntry, lab_entries
+from pat_monitor.store.readings import LATEST_US
+from pat_monitor.store.store import Store
 from pat_monitor.web.present import Json, diagnostics, prediction
 
 Load = Callable[[str], Calibration]  # by id

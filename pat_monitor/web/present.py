@@ -2,20 +2,21 @@
 
 from typing import Any
 
+from pat_monitor.acquisition.events import Now
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift.validation import Validation
 from pat_monitor.chemometrics.status import status_text
-from pat_monitor.core.alarm_kinds import KINDS
-from pat_monitor.core.alarms import Alarm
-from pat_monitor.core.lane import Lane, Result
-from pat_monitor.core.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, REVISION, VALUE, Now, offset
-from pat_monitor.core.specification import specification_limits
-from pat_monitor.core.stream import StreamState
-from pat_monitor.core.trust import objections
 from pat_monitor.files.times import time_text
-from pat_monitor.history.notes import Notes
-from pat_monitor.station import lineups
+from pat_monitor.monitoring.alarm_kinds import KINDS
+from pat_monitor.monitoring.alarms import Alarm
+from pat_monitor.monitoring.lane import Lane, Result
+from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, REVISION, VALUE, offset
+from pat_monitor.monitoring.specification import specification_limits
+from pat_monitor.monitoring.stream import StreamState
+from pat_monitor.monitoring.trust import objections
+from pat_monitor.station import calibration_sets
 from pat_monitor.station.actions import open_requests
+from pat_monitor.store.notes import Notes
 
 Json = dict[str, Any]
 
@@ -109,7 +110,7 @@ def detail(stream: StreamState, notes: Notes, now: Now) -> Json:
         "calibrations": [_calibration(stream, lane, now) for lane in stream.lanes.values()],
         "pending": pending
         and {
-            "proposal": lineups.proposal(pending),
+            "proposal": calibration_sets.proposal(pending),
             "calibrations": [stream.lanes[id].name for id in pending.live],
         },
         "requests": [

@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from pat_monitor.core.alarms import Alarm
-from pat_monitor.core.correction import Key
-from pat_monitor.core.lane import Lane
-from pat_monitor.core.stream import StreamState
 from pat_monitor.errors import InputError
 from pat_monitor.files.times import time_text
-from pat_monitor.history import trends
-from pat_monitor.history.readings import EARLIEST_US, LATEST_US
-from pat_monitor.history.store import Store
+from pat_monitor.lab.correction import Key
+from pat_monitor.monitoring.alarms import Alarm
+from pat_monitor.monitoring.lane import Lane
+from pat_monitor.monitoring.stream import StreamState
 from pat_monitor.station.actions import Actions
+from pat_monitor.store import trends
+from pat_monitor.store.readings import EARLIEST_US, LATEST_US
+from pat_monitor.store.store import Store
 from pat_monitor.web import forms, past, present
 from pat_monitor.web.keys import READER, STATION, WHO
 from pat_monitor.web.replies import reply
@@ -88,7 +88,7 @@ async def _lab(request: web.Request) -> web.Response:
     span = _span(
         EARLIEST_US if form.first is None else form.first, LATEST_US if form.last is None else form.last
     )
-    live = [only] if only else stream.lineup.live
+    live = [only] if only else stream.calibration_set.live
     return await request.app[READER].answer(
         lambda store: past.labs(store, form.stream, form.property, span, form.count, live)
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from pat_monitor.history.store import Store
+from pat_monitor.store.store import Store
 from pat_monitor.web.replies import encode, reply
 
 MOST_WAITING = 32

@@ -6,7 +6,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pat_monitor.errors import InputError
-from pat_monitor.history.database import StoreError
+from pat_monitor.store.database import StoreError
 
 
 def encode(content: object) -> bytes:

@@ -4,9 +4,8 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
 
+from pat_monitor.acquisition.events import Delivery, Now
 from pat_monitor.clock import steady_s, wall_us
-from pat_monitor.core.events import Delivery
-from pat_monitor.core.results import Now
 
 LATENCY_BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 10.0)
 OVERLOAD_S = 1.0

@@ -14,7 +14,7 @@ from asyncua.ua.ua_binary import struct_from_binary, struct_to_binary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pat_monitor.core.acquisition.samples import AxisRange, Curve
+from pat_monitor.acquisition.samples import AxisRange, Curve
 from pat_monitor.opcua import decoding
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

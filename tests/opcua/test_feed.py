@@ -7,12 +7,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pat_monitor.acquisition.events import CLOCK_STEP, Delivery
+from pat_monitor.acquisition.feed import Feed
+from pat_monitor.acquisition.samples import BAD, Doubt, Moment, Sample
+from pat_monitor.acquisition.signals import MOST_SAMPLES
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.inputs import Inputs
-from pat_monitor.core.acquisition.feed import Feed
-from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment, Sample
-from pat_monitor.core.acquisition.signals import MOST_SAMPLES
-from pat_monitor.core.events import CLOCK_STEP, Delivery
 
 START_S = 1_800_000_000
 NODE = "s=any"

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from pat_monitor.acquisition.events import Delivery
+from pat_monitor.acquisition.lab_nodes import TIME, VALUE, LabEntries
+from pat_monitor.acquisition.samples import BAD, Doubt, Moment, Sample
 from pat_monitor.config.lab_nodes import LabNodes
-from pat_monitor.core.acquisition.lab_nodes import TIME, VALUE, LabEntries
-from pat_monitor.core.acquisition.samples import BAD, Doubt, Moment, Sample
-from pat_monitor.core.events import Delivery
 
 START_S = 1_800_000_000
 ASSAY = VALUE + "assay"

@@ -171,7 +171,7 @@ async def test_a_long_backlog_keeps_each_reading_with_its_own_tags(server, proxy
 
 
 async def test_readings_from_a_long_outage_don_t_pose_as_the_present(proxy, rig, monkeypatch):
-    monkeypatch.setattr("pat_monitor.core.acquisition.feed.PRESENT_S", 1.0)
+    monkeypatch.setattr("pat_monitor.acquisition.feed.PRESENT_S", 1.0)
     async with rig(proxy, s=replayed()) as link:
         await link.more(10)
         await proxy.fault("drop", 2.5)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pat_monitor.core.events import Output
+from pat_monitor.acquisition.events import Output
 from tests.opcua.rig import now_ms, replayed, until
 from tests.support.node_server import node, value
 

@@ -4,12 +4,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pat_monitor.core.events import LabValue, Reading
-from pat_monitor.history.export import unpack
-from pat_monitor.history.readings import EARLIEST_US, LATEST_US
-from pat_monitor.history.store import Store
+from pat_monitor.acquisition.events import LabValue, Reading
 from pat_monitor.replay.player import Player
 from pat_monitor.replay.script import STREAM, default_setup, one_stream
+from pat_monitor.store.export import unpack
+from pat_monitor.store.readings import EARLIEST_US, LATEST_US
+from pat_monitor.store.store import Store
 from tests.support.site import AXIS, MINUTE_US, START_US, spectrum, toy_calibration
 
 MINUTES = 80

@@ -7,8 +7,8 @@ import pytest
 from sklearn.cross_decomposition import PLSRegression
 
 from pat_monitor import Recipe, Samples, fit, load_calibration, save_calibration
+from pat_monitor.acquisition.events import LabValue
 from pat_monitor.chemometrics.fitting.refit import Contest
-from pat_monitor.core.events import LabValue
 from pat_monitor.files.times import time_text
 from tests.replay.commands import command, refusal, said
 from tests.support.site import AXIS, Rig, spectrum, toy_calibration

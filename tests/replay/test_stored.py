@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pat_monitor import Status
-from pat_monitor.core.events import CLOCK_STEP, Gap, LabValue
+from pat_monitor.acquisition.events import CLOCK_STEP, Gap, LabValue
 from pat_monitor.files.times import time_text
 from tests.replay.commands import command, refusal, said, table
 from tests.support.site import Rig

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pat_monitor import save_calibration
-from pat_monitor.core.events import LabValue, Reading
+from pat_monitor.acquisition.events import LabValue, Reading
 from tests.replay.commands import command, refusal, said, table
 from tests.support.parts import pat_monitor
 from tests.support.site import AXIS, MINUTE_US, START_US, STREAM, Rig, spectrum, toy_calibration

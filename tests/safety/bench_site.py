@@ -10,18 +10,17 @@ from datetime import UTC, datetime
 import pandas as pd
 from click.testing import CliRunner
 
+from pat_monitor.acquisition.events import Delivery, LabValue, Now
+from pat_monitor.acquisition.feed import Feed
+from pat_monitor.acquisition.lab_nodes import LabEntries
+from pat_monitor.acquisition.samples import Moment, Sample
 from pat_monitor.cli import group
-from pat_monitor.core import writeback
-from pat_monitor.core.acquisition.feed import Feed
-from pat_monitor.core.acquisition.lab_nodes import LabEntries
-from pat_monitor.core.acquisition.samples import Moment, Sample
-from pat_monitor.core.events import Delivery, LabValue
-from pat_monitor.core.results import Now
 from pat_monitor.files.config_file import load_setup
-from pat_monitor.history.retention import trim
-from pat_monitor.history.store import Store
+from pat_monitor.monitoring import writeback
 from pat_monitor.station.actions import Actions
 from pat_monitor.station.station import Station
+from pat_monitor.store.retention import trim
+from pat_monitor.store.store import Store
 from pat_monitor.web import present
 from tests.support.site import START_US
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pat_monitor.history.database import Database
+from pat_monitor.store.database import Database
 
 ROWS = 1000
 MEMORY = Path("/dev/shm")  # where a sync is free, so that thousands of checkpoints meet commits

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from pat_monitor import InputError, Recipe, Samples, Status, fit, save_calibration
-from pat_monitor.core.alarm_kinds import Health
-from pat_monitor.core.events import Reading, Trouble
+from pat_monitor.acquisition.events import Reading, Trouble
+from pat_monitor.monitoring.alarm_kinds import Health
 from pat_monitor.web.metrics import exposition
 from pat_monitor.web.vitals import Vitals
 from tests.support.site import AXIS, STREAM, Rig, Scrape, toy_calibration

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pat_monitor.acquisition.events import LabValue, Reading
 from pat_monitor.chemometrics import drift
-from pat_monitor.core.events import LabValue, Reading
 from tests.support.site import AXIS, MINUTE_US, START_US, Rig, spectrum, toy_calibration
 
 READINGS, SAMPLES = 140, 40  # more samples than lie between two checkpoints

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from pat_monitor import InputError, Status, save_calibration
-from pat_monitor.core.events import LabValue
-from pat_monitor.core.results import REVISION
-from pat_monitor.station import lineups
+from pat_monitor.acquisition.events import LabValue
+from pat_monitor.monitoring.results import REVISION
+from pat_monitor.station import calibration_sets
 from tests.support.site import MINUTE_US, Rig, toy_calibration
 
 ASSAY, OTHER = toy_calibration(0).id, toy_calibration(1).id
@@ -196,7 +196,7 @@ def test_in_approve_mode_a_changed_calibration_runs_in_shadow_until_approved(tmp
         rig.read()
         assert {(row.calibration, row.shadow) for row in rig.rows()} == {(ASSAY, 0), (OTHER, 1)}
         assert "approval_needed" in rig.alarms()
-        rig.act().approve("reactor", lineups.proposal(rig.stream.pending))
+        rig.act().approve("reactor", calibration_sets.proposal(rig.stream.pending))
         rig.restart()
         last_us = rig.read()
         assert [(row.calibration, row.shadow) for row in rig.rows() if row.time_us == last_us] == [(OTHER, 0)]
@@ -279,16 +279,16 @@ def test_a_promotion_stands_when_the_candidates_file_is_replaced_by_the_next(tmp
         rig.act().promote("reactor", "other")
         save_calibration(toy_calibration(3), tmp_path / "other.patcal")
         rig.restart()
-        assert (rig.stream.lineup.live, {*rig.stream.lineup.shadow}) == (
+        assert (rig.stream.calibration_set.live, {*rig.stream.calibration_set.shadow}) == (
             (OTHER,),
             {ASSAY, toy_calibration(3).id},
         )
         rig.act().promote("reactor", "other")
         rig.restart()
-        assert rig.stream.lineup.live == (toy_calibration(3).id,)
+        assert rig.stream.calibration_set.live == (toy_calibration(3).id,)
         rig.act().promote("reactor", "assay")
         rig.restart()
-        assert rig.stream.lineup.live == (ASSAY,)
+        assert rig.stream.calibration_set.live == (ASSAY,)
 
 
 def test_neither_a_reset_nor_a_promotion_approves_a_correction(tmp_path):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pat_monitor import Status
-from pat_monitor.core.events import Gap
+from pat_monitor.acquisition.events import Gap
 from tests.support.parts import pat_monitor
 from tests.support.site import Rig, toy_calibration
 

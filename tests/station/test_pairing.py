@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from pat_monitor import Status
+from pat_monitor.acquisition.events import CLOCK_STEP, Delivery, LabValue, Trouble
+from pat_monitor.acquisition.feed import Feed
+from pat_monitor.acquisition.samples import Moment, Sample
 from pat_monitor.config.inputs import Inputs
-from pat_monitor.core.acquisition.feed import Feed
-from pat_monitor.core.acquisition.samples import Moment, Sample
-from pat_monitor.core.events import CLOCK_STEP, Delivery, LabValue, Trouble
 from tests.support.site import MINUTE_US, START_US, Rig, toy_calibration
 
 (ASSAY,) = toy_calibration().properties

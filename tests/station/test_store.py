@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from pat_monitor import InputError
+from pat_monitor.acquisition.events import LabValue
 from pat_monitor.config.site import Retention
-from pat_monitor.core.events import LabValue
-from pat_monitor.history.database import Database
-from pat_monitor.history.retention import trim
-from pat_monitor.history.store import Store
+from pat_monitor.store.database import Database
+from pat_monitor.store.retention import trim
+from pat_monitor.store.store import Store
 from tests.support.parts import pat_monitor
 from tests.support.site import MINUTE_US, STREAM, Rig
 

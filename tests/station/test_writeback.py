@@ -3,8 +3,8 @@
 import pytest
 
 from pat_monitor import Status
-from pat_monitor.core.alarm_kinds import Health
-from pat_monitor.core.writeback import farewell, outputs
+from pat_monitor.monitoring.alarm_kinds import Health
+from pat_monitor.monitoring.writeback import farewell, outputs
 from tests.support.site import Rig
 
 NODES = """

@@ -4,10 +4,10 @@ from pat_simulators.records import Block
 from pat_simulators.simulation import Simulation
 
 from pat_monitor import Status
-from pat_monitor.core.events import LabValue, Reading
+from pat_monitor.acquisition.events import LabValue, Reading
 from pat_monitor.files.config_file import load_setup
-from pat_monitor.history.store import Store
 from pat_monitor.replay.player import Player
+from pat_monitor.store.store import Store
 from tests.support.site import START_US, simulated_site
 
 

@@ -15,15 +15,14 @@ from pat_simulators.simulation import Simulation
 from prometheus_client.parser import text_string_to_metric_families
 
 from pat_monitor import Recipe, Samples, fit, save_calibration
-from pat_monitor.core.events import Delivery, LabValue, Reading
-from pat_monitor.core.results import Now
+from pat_monitor.acquisition.events import Delivery, LabValue, Now, Reading
 from pat_monitor.files.config_file import load_setup
-from pat_monitor.history.export import unpack
-from pat_monitor.history.lab_log import lab_entries
-from pat_monitor.history.readings import EARLIEST_US, LATEST_US
-from pat_monitor.history.store import Store
 from pat_monitor.station.actions import Actions
 from pat_monitor.station.station import Station
+from pat_monitor.store.export import unpack
+from pat_monitor.store.lab_log import lab_entries
+from pat_monitor.store.readings import EARLIEST_US, LATEST_US
+from pat_monitor.store.store import Store
 from tests.support.parts import COMMAND
 from tests.support.simulation import running
 

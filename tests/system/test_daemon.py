@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from pat_monitor.files.times import time_text
-from pat_monitor.history.readings import EARLIEST_US, LATEST_US
-from pat_monitor.history.store import Store
+from pat_monitor.store.readings import EARLIEST_US, LATEST_US
+from pat_monitor.store.store import Store
 from tests.support.node_server import node
 from tests.support.parts import pat_monitor
 from tests.support.site import AXIS, daemon, get, scrape, spectrum, toy_calibration, until

@@ -13,14 +13,14 @@ import numpy as np
 import psutil
 import pytest
 
-from pat_monitor.core.correction import digest
-from pat_monitor.core.results import Now
+from pat_monitor.acquisition.events import Now
 from pat_monitor.files.config_file import load_setup
 from pat_monitor.files.times import time_text
-from pat_monitor.history.lab_log import lab_entries
-from pat_monitor.history.readings import EARLIEST_US, LATEST_US
-from pat_monitor.history.store import Store
+from pat_monitor.lab.correction import digest
 from pat_monitor.station.station import Station
+from pat_monitor.store.lab_log import lab_entries
+from pat_monitor.store.readings import EARLIEST_US, LATEST_US
+from pat_monitor.store.store import Store
 from tests.support.parts import COMMAND, LONG
 from tests.support.simulation import running
 from tests.support.site import daemon, get, post, scrape, until

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from pat_monitor import Recipe, Samples, fit, save_calibration
-from pat_monitor.core.events import Reading
+from pat_monitor.acquisition.events import Reading
 from tests.support.parts import program
 from tests.support.site import MINUTE_US, START_US
 from tests.web.served import APPROVE, AUTOMATIC, TOKENS

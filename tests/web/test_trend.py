@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from pat_monitor.acquisition.events import Gap
 from pat_monitor.chemometrics.status import Status
-from pat_monitor.core.events import Gap
 from pat_monitor.files.times import time_text
 from tests.support.site import MINUTE_US, START_US
 
@@ -49,7 +49,7 @@ def test_one_reading_in_thousands_survives_thinning(site):
 
 @pytest.mark.parametrize("most_read", [100_000, 1000])
 def test_every_point_is_a_stored_reading(site, monkeypatch, most_read):
-    monkeypatch.setattr("pat_monitor.history.trends.MOST_READ", most_read)
+    monkeypatch.setattr("pat_monitor.store.trends.MOST_READ", most_read)
     trend, stored = (
         site.get("trend", span_s=1e8 if most_read == 1000 else COUNT * 60, slots=50),
         site.rig.results(),
@@ -72,7 +72,7 @@ def test_a_short_span_is_given_whole_and_an_empty_one_is_empty(site):
 def test_results_that_are_not_yet_settled_and_those_of_no_calibration_are_in_the_trend(serve, monkeypatch):
     site = serve('batch = { node = "ns=2;i=1", calibrations.B = ["other.patcal"] }')
     site.rig.read(2, batch="A")
-    monkeypatch.setattr("pat_monitor.history.readings._FEW_STREAMS", 0)
+    monkeypatch.setattr("pat_monitor.store.readings._FEW_STREAMS", 0)
     site.rig.read(batch=None)
     site.rig.read(batch="B")
     assert site.rig.store.readings.results.value("SELECT count(*) FROM recent") == 2

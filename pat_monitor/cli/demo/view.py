@@ -10,7 +10,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from pat_monitor.cli.demo.chart import chart
-from pat_monitor.core.alarm_kinds import KINDS
+from pat_monitor.monitoring.alarm_kinds import KINDS
 
 PROPERTY = "product"
 _WINDOW_H = 20.0

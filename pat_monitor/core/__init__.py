@@ -1,1 +1,0 @@
-"""Every decision of the monitor. No I/O and no clock: time is an argument."""

@@ -1,0 +1,182 @@
+"""Alarm states, modelled on ISA-18.2: acknowledgement, shelving and suppression of consequences."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from pat_monitor.errors import InputError
+from pat_monitor.monitoring.alarm_kinds import CLEARED_BY_ACKNOWLEDGING, KINDS, Health
+
+LONGEST_SHELF_S = 30 * 86_400
+_WORST_FIRST = (Health.FAILURE, Health.OUT_OF_SPECIFICATION, Health.MAINTENANCE_REQUIRED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alarm:
+    stream: str  # "" for the daemon's own
+    kind: str
+    subject: str = ""  # a property, a calibration or a server
+    active: bool = False
+    acknowledged: bool = True
+    suppressed: bool = False
+    shelved_until_us: int | None = None
+    since_us: int = 0  # when `active` last changed
+    message: str = ""
+
+    @property
+    def annunciated(self) -> bool:
+        """Whether it calls for an operator now."""
+        return self.active and not self.suppressed and self.shelved_until_us is None
+
+    @property
+    def listed(self) -> bool:
+        """Whether there is anything to show or to remember."""
+        return self.active or not self.acknowledged or self.shelved_until_us is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlarmChange:
+    alarm: Alarm  # as it is afterwards
+    what: str
+    time_us: int
+    who: str = "monitor"
+    why: str = ""
+
+
+class AlarmBoard:
+    """All alarms of a site. `changes` collects what is to be journalled."""
+
+    def __init__(self, restored: Iterable[Alarm] = ()) -> None:
+        self._by_stream: dict[str, dict[tuple[str, str], Alarm]] = {}
+        self._causes: dict[str, frozenset[str]] = {}
+        self.changes: list[AlarmChange] = []
+        self.annunciations: Counter[tuple[str, str]] = Counter()  # by stream and kind
+        for alarm in restored:
+            self._by_stream.setdefault(alarm.stream, {})[alarm.kind, alarm.subject] = alarm
+
+    def of(self, stream: str) -> list[Alarm]:
+        return list(self._by_stream.get(stream, {}).values())
+
+    def listed(self) -> list[Alarm]:
+        return [alarm for stream in list(self._by_stream) for alarm in self.of(stream)]
+
+    def is_active(self, stream: str, kind: str, subject: str = "") -> bool:
+        alarms = self._by_stream.get(stream)
+        return bool(alarms and (alarm := alarms.get((kind, subject))) and alarm.active)
+
+    def health(self, stream: str) -> Health:
+        """The worst that a stream's active alarms say, shelved or not."""
+        found = {KINDS[alarm.kind].health for alarm in self.of(stream) if alarm.active}
+        return next((health for health in _WORST_FIRST if health in found), Health.NORMAL)
+
+    def set(self, stream: str, kind: str, subject: str, message: str | None, now_us: int) -> None:
+        """Raise an alarm with a message, or clear it with None."""
+        active = message is not None
+        if not active and not self.is_active(stream, kind, subject):
+            return
+        alarms = self._by_stream.setdefault(stream, {})
+        old = alarms.get((kind, subject)) or Alarm(stream=stream, kind=kind, subject=subject)
+        new = replace(old, active=active, message=message or old.message)
+        if old.active and active:
+            alarms[kind, subject] = new
+            return
+        new = replace(new, since_us=now_us, suppressed=active and self._has_cause(new))
+        self._change(new, "raised" if active else "cleared", now_us)
+        self._suppress(stream, now_us)
+
+    def set_causes(self, stream: str, causes: frozenset[str], now_us: int) -> None:
+        """Name what suppresses a stream's alarms from outside it: "link_lost" or "suspended"."""
+        if causes != self._causes.get(stream):
+            self._causes[stream] = causes
+            self._suppress(stream, now_us)
+
+    def acknowledge(self, stream: str, kind: str, subject: str, who: str, why: str, now_us: int) -> None:
+        alarm = self._find(stream, kind, subject)
+        if not alarm.acknowledged:
+            self._change(replace(alarm, acknowledged=True), "acknowledged", now_us, who, why)
+        if kind in CLEARED_BY_ACKNOWLEDGING:
+            self.set(stream, kind, subject, None, now_us)
+
+    def shelve(
+        self, stream: str, kind: str, subject: str, seconds: float, who: str, why: str, now_us: int
+    ) -> None:
+        if not 0 < seconds <= LONGEST_SHELF_S:
+            raise InputError(f"An alarm can be shelved for up to {LONGEST_SHELF_S // 86_400} days.")
+        until_us = now_us + round(seconds * 1e6)
+        alarm = replace(self._find(stream, kind, subject), shelved_until_us=until_us, acknowledged=True)
+        self._change(alarm, "shelved", now_us, who, why)
+
+    def unshelve(self, stream: str, kind: str, subject: str, who: str, why: str, now_us: int) -> None:
+        alarm = self._find(stream, kind, subject)
+        if alarm.shelved_until_us is not None:
+            self._change(replace(alarm, shelved_until_us=None), "unshelved", now_us, who, why)
+
+    def expire_shelves(self, now_us: int) -> None:
+        for alarm in self.listed():
+            until_us = alarm.shelved_until_us
+            # The upper bound ends a shelf that a clock step has made too long.
+            if until_us is not None and not 0 < until_us - now_us <= (LONGEST_SHELF_S + 3600) * 1e6:
+                self.unshelve(alarm.stream, alarm.kind, alarm.subject, "monitor", "its time ran out", now_us)
+
+    def remove(self, alarm: Alarm, now_us: int) -> None:
+        """Forget an alarm whose stream or subject is no longer configured."""
+        gone = replace(alarm, active=False, acknowledged=True, shelved_until_us=None)
+        self._change(gone, "removed", now_us)
+        self._suppress(alarm.stream, now_us)
+
+    def rename(self, old: str, new: str, now_us: int) -> None:
+        """Give a stream's alarms, as they stand, to its new name."""
+        for alarm in self._by_stream.pop(old, {}).values():
+            gone = replace(alarm, active=False, acknowledged=True, shelved_until_us=None)
+            moved = replace(alarm, stream=new)
+            self._by_stream.setdefault(new, {})[alarm.kind, alarm.subject] = moved
+            self.changes += [AlarmChange(alarm=one, what="moved", time_us=now_us) for one in (gone, moved)]
+
+    @contextmanager
+    def undone_on_error(self, stream: str) -> Iterator[None]:
+        """If the block raises, this stream's alarms are as they were before it."""
+        alarms, changes = dict(self._by_stream.get(stream, {})), len(self.changes)
+        annunciations = self.annunciations.copy()
+        try:
+            yield
+        except BaseException:
+            self._by_stream[stream], self.annunciations = alarms, annunciations
+            del self.changes[changes:]
+            raise
+
+    def _find(self, stream: str, kind: str, subject: str) -> Alarm:
+        alarm = self._by_stream.get(stream, {}).get((kind, subject))
+        if alarm is None:
+            name = " ".join(filter(None, (stream, kind, subject)))
+            raise InputError(f"There is no alarm {name!r} now. `pat-monitor alarms` lists those there are.")
+        return alarm
+
+    def _has_cause(self, alarm: Alarm) -> bool:
+        outside, kind = self._causes.get(alarm.stream, frozenset()), KINDS[alarm.kind]
+        if any(other.active and other.kind in kind.consequence_of_any for other in self.of(alarm.stream)):
+            return True
+        return any(
+            cause in outside
+            or self.is_active(alarm.stream, cause, alarm.subject)
+            or self.is_active(alarm.stream, cause)
+            for cause in kind.consequence_of
+        )
+
+    def _suppress(self, stream: str, now_us: int) -> None:
+        for alarm in self.of(stream):
+            if alarm.active and (suppressed := self._has_cause(alarm)) != alarm.suppressed:
+                what = "suppressed" if suppressed else "unsuppressed"
+                self._change(replace(alarm, suppressed=suppressed), what, now_us)
+
+    def _change(self, new: Alarm, what: str, now_us: int, who: str = "monitor", why: str = "") -> None:
+        alarms, key = self._by_stream[new.stream], (new.kind, new.subject)
+        old = alarms.get(key)
+        if new.annunciated and not (old and old.annunciated):
+            new = replace(new, acknowledged=False)
+            self.annunciations[new.stream, new.kind] += 1
+        if new.listed:
+            alarms[key] = new
+        else:
+            alarms.pop(key, None)
+        self.changes.append(AlarmChange(alarm=new, what=what, time_us=now_us, who=who, why=why))

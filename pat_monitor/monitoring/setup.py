@@ -1,0 +1,120 @@
+"""A configuration with its calibrations, and whether the two make sense together."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.config.site import Site
+from pat_monitor.config.streams import Stream
+from pat_monitor.monitoring.calibration_set import CalibrationSet, distinct_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    site: Site
+    calibration_sets: Mapping[str, CalibrationSet]  # by stream
+    calibrations: Mapping[str, Calibration]  # by id
+    files: Mapping[str, tuple[str, bytes]] = field(default_factory=dict)  # names and contents, by id
+    digest: str = ""  # of the configuration file
+
+
+def calibration_paths(stream: Stream) -> list[Path]:
+    by_batch = stream.batch.calibrations.values() if stream.batch else ()
+    return [path for paths in (stream.calibrations, *by_batch, stream.shadow_calibrations) for path in paths]
+
+
+def tag_names(stream: Stream, calibrations: Iterable[Calibration]) -> tuple[str, ...]:
+    """Those of each reading, in order. A folder's files hold whatever the calibrations need."""
+    needed = (tag for calibration in calibrations for tag in calibration.tags)
+    return tuple(dict.fromkeys(needed if stream.folder else stream.tags))
+
+
+def calibration_set_of(stream: Stream, loaded: Mapping[Path, Calibration]) -> CalibrationSet:
+    def ids(paths: tuple[Path, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(loaded[path].id for path in paths))
+
+    names: dict[str, str] = {}
+    for path in calibration_paths(stream):
+        if (id := loaded[path].id) not in names:
+            names[id] = distinct_name(path.stem, id, names)
+    by_batch = stream.batch.calibrations if stream.batch else {}
+    calibration_set = CalibrationSet(
+        default=ids(stream.calibrations), by_batch={b: ids(paths) for b, paths in by_batch.items()}
+    )
+    shadow = tuple(id for id in ids(stream.shadow_calibrations) if id not in calibration_set.live)
+    return CalibrationSet(
+        default=calibration_set.default, by_batch=calibration_set.by_batch, shadow=shadow, names=names
+    )
+
+
+def source_problems(stream: Stream, servers: Collection[str]) -> Iterator[str]:
+    """What is wrong with where a stream reads and writes. Each text continues the stream's key."""
+    known = f"one of {', '.join(servers)}" if servers else "a [servers.NAME] section, and add it"
+    lab_nodes = stream.lab and stream.lab.opcua
+    named = {
+        "server": stream.server,
+        "lab.opcua.server": lab_nodes and lab_nodes.server,
+        "write.server": stream.write.server,
+    }
+    for key, server in named.items():
+        if server and server not in servers:
+            yield f".{key}: there is no server {server!r}; name {known}"
+    reads_nodes = stream.has_spectrum or stream.tags or stream.counter or stream.gate or stream.batch
+    if stream.folder and reads_nodes:
+        yield ": a stream reads either a folder or nodes; remove one or the other"
+    elif not stream.folder and not (stream.has_spectrum or stream.tags):
+        yield ": it reads nothing; give it a spectrum, tags, adi or a folder"
+    elif not stream.server and reads_nodes:
+        yield f".server: it is missing; name {known}"
+    elif not stream.server and lab_nodes and not lab_nodes.server:
+        yield f".lab.opcua.server: it is missing; name {known}"
+    if stream.folder and stream.server:
+        yield ".server: a stream that reads a folder has none; name it under lab.opcua or write instead"
+    if stream.folder and stream.write_nodes and not stream.write.server:
+        yield f".write.server: it is missing; name {known}"
+    if not (stream.calibrations or (stream.batch and stream.batch.calibrations)):
+        yield '.calibrations: it is missing; write calibrations = ["assay.patcal"]'
+    if stream.write_nodes and not (stream.write.heartbeat_node or stream.write.without_heartbeat):
+        yield (
+            ".write.heartbeat_node: it is missing. A monitor that is killed leaves its last value Good, and "
+            "only a heartbeat shows that. Name a node for it, or decline with write.without_heartbeat = true"
+        )
+    moves = stream.lab and stream.lab.mode in ("automatic", "approve")
+    for name, settings in stream.properties.items():
+        if moves and settings.write_node and settings.cap is None:
+            yield f".properties.{name}.cap: a corrected value that is written back needs one"
+        if settings.write_node and not stream.write.status_codes and not settings.valid_node:
+            yield f".properties.{name}.valid_node: without status codes, only it can mark a stale value"
+
+
+def calibration_problems(stream: Stream, loaded: Mapping[Path, Calibration]) -> Iterator[str]:
+    """Where a stream and its calibrations don't suit each other."""
+    for path in dict.fromkeys(calibration_paths(stream)) if not stream.folder else ():
+        if loaded[path].axis is not None and not stream.has_spectrum:
+            yield f".spectrum: it is missing, but {path.name} needs a spectrum"
+        if missing := [tag for tag in loaded[path].tags if tag not in stream.tags]:
+            yield f".tags: {path.name} needs {', '.join(missing)}; add a node for each, under these names"
+    calibration_set, by_id = calibration_set_of(stream, loaded), {c.id: c for c in loaded.values()}
+    for ids in (calibration_set.default, *calibration_set.by_batch.values()):
+        counts = Counter(known.name for id in ids for known in by_id[id].properties)
+        for name in (name for name, count in counts.items() if count > 1):
+            yield f".calibrations: two of them predict {name!r}; move one to shadow_calibrations"
+    units: dict[str, set[str]] = {}
+    for id in calibration_set.names:
+        for known in by_id[id].properties:
+            units.setdefault(known.name, set()).update([known.unit] if known.unit else [])
+    for name in (name for name, given in units.items() if len(given) > 1):
+        yield f".calibrations: they give {name!r} in {' and '.join(sorted(units[name]))}; use one unit"
+    lab_nodes = stream.lab.opcua.values if stream.lab and stream.lab.opcua else {}
+    for key, names in (("properties", stream.properties), ("lab.opcua.values", lab_nodes)):
+        for name in (name for name in names if name not in units):
+            yield f".{key}.{name}: no calibration predicts it; they predict {', '.join(units) or 'nothing'}"
+
+
+def shared_outputs(streams: Mapping[str, Stream]) -> Iterator[str]:
+    written = Counter((s.write_server, node) for s in streams.values() for node in s.write_nodes)
+    for (_, node), count in written.items():
+        if count > 1:
+            yield f"streams: {count} values are written to {node}; give each its own node"

@@ -1,0 +1,54 @@
+"""Whether a property is within its specification."""
+
+from collections import Counter
+
+from pat_monitor.chemometrics.status import OUTLIER
+from pat_monitor.config.streams import Alarms, PropertySettings
+from pat_monitor.monitoring.alarms import AlarmBoard
+from pat_monitor.monitoring.debounce import Debounce
+
+
+def specification_limits(settings: PropertySettings) -> dict[str, tuple[float, float]]:
+    """By alarm: 1 for an upper or -1 for a lower limit, and the limit."""
+    limits = {
+        "spec_high": (1.0, settings.high),
+        "spec_low": (-1.0, settings.low),
+        "spec_high_warning": (1.0, settings.high_warning),
+        "spec_low_warning": (-1.0, settings.low_warning),
+    }
+    return {kind: (side, limit) for kind, (side, limit) in limits.items() if limit is not None}
+
+
+class Specification:
+    def __init__(
+        self, board: AlarmBoard, stream: str, name: str, limits: PropertySettings, settings: Alarms
+    ) -> None:
+        self._board, self._stream, self._name, self._deadband = board, stream, name, limits.deadband
+        self._checks = [
+            (kind, side, limit, Debounce(settings, on=board.is_active(stream, kind, name)))
+            for kind, (side, limit) in specification_limits(limits).items()
+        ]
+        self.excursions = Counter(dict.fromkeys(specification_limits(limits), 0))  # readings, by alarm
+
+    def clear(self, now_us: int) -> None:
+        """The property is no longer predicted."""
+        for kind, _, _, delay in reversed(self._checks):
+            delay.force(False)
+            self._board.set(self._stream, kind, self._name, None, now_us)
+
+    def count(self, value: float) -> None:
+        """Take a reading that came too late to raise an alarm."""
+        for kind, side, limit, _ in self._checks:
+            self.excursions[kind] += side * (value - limit) > 0
+
+    def observe(self, value: float, status: int, error: float | None, time_us: int, now_us: int) -> None:
+        for kind, side, limit, delay in self._checks:
+            excess = side * (value - limit)
+            if excess > 0:
+                self.excursions[kind] += 1
+            elif delay.idle or status & OUTLIER:  # an outlier never clears a specification alarm
+                continue
+            deadband = (error or 0.0) / 2 if self._deadband is None else self._deadband
+            if delay.observe(excess > (-deadband if delay.on else 0.0), time_us):
+                message = f"{value:.5g} is {'above' if side > 0 else 'below'} the limit of {limit:g}"
+                self._board.set(self._stream, kind, self._name, message if delay.on else None, now_us)

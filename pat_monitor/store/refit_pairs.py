@@ -1,0 +1,171 @@
+"""A stream's valid lab pairs, as samples that a calibration can be refitted on."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.filters import interpolation
+from pat_monitor.chemometrics.fitting.refit import Pairs
+from pat_monitor.chemometrics.matching import match_axis, match_tags
+from pat_monitor.chemometrics.samples import Samples
+from pat_monitor.chemometrics.scorer import Scorer
+from pat_monitor.chemometrics.status import UNUSABLE, Status
+from pat_monitor.errors import InputError
+from pat_monitor.lab.correction import BEGINNING_US, Control, Key
+from pat_monitor.lab.versions import objection
+from pat_monitor.monitoring.calibration_set import CalibrationSet
+from pat_monitor.monitoring.results import Inputs, Layout
+from pat_monitor.monitoring.scoring import bind
+from pat_monitor.store.lab_log import lab_entries
+from pat_monitor.store.lab_words import general_reason, pair_label
+from pat_monitor.store.readings import EARLIEST_US, LATEST_US
+from pat_monitor.store.store import Store
+
+Align = Callable[[Inputs], tuple[Floats | None, Floats | None] | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Found:
+    pairs: Pairs | None  # None if no pair is valid
+    left_out: Counter[str]  # lab values, by why
+    labels: set[str]  # of every sample that the store knows, valid or not
+    reset_us: int  # the calibration's last reset
+
+
+def stored_pairs(
+    store: Store, stream: str, calibration_set: CalibrationSet, calibration: Calibration, targets: Sequence[str],
+    period: tuple[int, int], *, resample: bool,
+) -> Found:  # fmt: skip
+    """The pairs made under any calibration count, so that a new one can use its forerunners'."""
+    left_out: Counter[str] = Counter()
+    values: dict[int, dict[str, float]] = {}
+    paired_by: dict[int, str] = {}
+    kept: dict[int, tuple[Floats | None, Floats | None]] = {}
+    align = _aligner(calibration, resample)
+    with store.records.transaction():  # one view of the records, however the monitor changes them meanwhile
+        for name in targets:
+            for sampled_us, value, id in _valid_values(store, stream, calibration, name, period, left_out):
+                values.setdefault(sampled_us, {})[name] = value
+                paired_by[sampled_us] = id
+        for id in set(paired_by.values()):
+            for pair in store.labs.pairs(stream, id, *period):
+                if paired_by.get(pair.sampled_us) != id:
+                    continue
+                if calibration_set.by_batch and not _applies(
+                    store, stream, calibration_set, calibration, pair.reading_us
+                ):
+                    left_out["it is not known to be of this calibration's batches"] += len(
+                        values[pair.sampled_us]
+                    )
+                elif aligned := pair.inputs and align(pair.inputs):
+                    kept[pair.sampled_us] = aligned
+                else:
+                    left_out["its spectrum or tags don't suit the calibration"] += len(
+                        values[pair.sampled_us]
+                    )
+        known_us = (t for name in targets for t in store.labs.versions(stream, name, EARLIEST_US, LATEST_US))
+        labels = {pair_label(stream, time_us) for time_us in known_us}
+        controls = [store.corrections.decisions(Key(stream, calibration.id, name))[0] for name in targets]
+    pairs, times_us = None, sorted(kept)
+    if times_us:
+        spectra, tags = zip(*(kept[time_us] for time_us in times_us), strict=True)
+        samples = Samples(
+            axis=calibration.axis,
+            spectra=None if calibration.axis is None else np.vstack(spectra),
+            tags=calibration.tags,
+            tag_values=np.vstack(tags) if calibration.tags else None,
+            targets=tuple(targets),
+            references=np.array([[values[t].get(name, np.nan) for name in targets] for t in times_us]),
+            ids=tuple(pair_label(stream, time_us) for time_us in times_us),
+        )
+        pairs = Pairs(samples=samples, times_us=np.array(times_us))
+    return Found(pairs=pairs, left_out=left_out, labels=labels, reset_us=max(c.reset_us for c in controls))
+
+
+def _valid_values(
+    store: Store,
+    stream: str,
+    calibration: Calibration,
+    name: str,
+    period: tuple[int, int],
+    left_out: Counter[str],
+) -> Iterator[tuple[int, float, str]]:
+    """Each one's sampling time and value, and the calibration whose pair to take."""
+    unit = next(known.unit for known in calibration.properties if known.name == name)
+    keys = [Key(stream, id, name) for id in store.labs.calibrations(stream, name)]
+    # A value that was set aside for any calibration is doubted for all.
+    doubts = Control(
+        set_aside=tuple(s for key in keys for s in store.corrections.decisions(key)[0].set_aside)
+    )
+    for sampled_us, group in groupby(lab_entries(store, stream, name, *period), lambda one: one.sampled_us):
+        # The calibration's own judgement of a pair comes first, and then any that found it valid.
+        entry = max(
+            group, key=lambda e: (e.calibration == calibration.id, bool(e.outcome and e.outcome.valid))
+        )
+        version = entry.version
+        versions = store.labs.versions_of(stream, name, sampled_us)
+        why = objection(version, unit) or doubts.objection(BEGINNING_US, versions)
+        if not why and entry.outcome and entry.outcome.valid and version.value is not None:
+            yield sampled_us, version.value, entry.calibration
+        else:
+            left_out[why or general_reason(entry.held or "")] += 1
+
+
+def _applies(
+    store: Store, stream: str, calibration_set: CalibrationSet, calibration: Calibration, reading_us: int
+) -> bool:
+    """Its own pairs don't tell: while it ran in shadow, a calibration scored every batch."""
+    rows = store.readings.rows(stream, reading_us, reading_us, 1)
+    return bool(rows) and calibration.id in calibration_set.for_batch(rows[0].batch)
+
+
+def _aligner(calibration: Calibration, resample: bool) -> Align:
+    """What puts inputs on the calibration's axis and tags. It gives None for those that can't be scored."""
+
+    @cache
+    def prepare(layout: Layout) -> tuple[Scorer, Callable[[Any], Floats]] | None:
+        try:
+            return bind(calibration, layout, resample=resample), _onto(layout.axis_values, calibration.axis)
+        except InputError:
+            return None
+
+    def align(inputs: Inputs) -> tuple[Floats | None, Floats | None] | None:
+        if not (prepared := prepare(inputs.layout)):
+            return None
+        (scorer, onto), (spectrum, tags) = prepared, inputs.layout.unpack(inputs.data, 1)
+        if scorer.score(spectrum, tags).status[0] & (UNUSABLE | Status.ESTIMATED_TAG):
+            return None
+        return (
+            None if calibration.axis is None else onto(spectrum),
+            None if tags is None else tags[:, match_tags(inputs.layout.tags, calibration.tags)],
+        )
+
+    return align
+
+
+def _onto(source: Floats | None, axis: Floats | None) -> Callable[[NDArray[Any]], Floats]:
+    """Points that the source lacks are NaN. The calibration drops them, or it would not have been bound."""
+    if source is None or axis is None:
+        return lambda spectra: spectra.astype(np.float64)
+    slack = 0.01 * np.ptp(source) / len(source)
+    covered = (source.min() - slack <= axis) & (axis <= source.max() + slack)
+    try:
+        points = match_axis(source, axis[covered], axis)
+    except InputError:
+        points = None
+    between = interpolation(source, axis[covered]) if points is None else None
+
+    def onto(spectra: NDArray[Any]) -> Floats:
+        placed = np.full((len(spectra), len(axis)), np.nan)
+        placed[:, covered] = between(spectra.astype(np.float64)) if between else spectra[:, points]
+        return placed
+
+    return onto
