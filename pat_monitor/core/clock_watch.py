@@ -10,13 +10,10 @@ from pat_monitor.core.results import Now
 INEXACT_S = 60.0  # sampling times are seldom noted any closer
 _DIFFERS, _INEXACT = int(Status.CLOCK_DIFFERS), int(Status.CLOCK_INEXACT)
 _UNTIMED = int(Status.BACKFILLED | Status.TIME_REPLACED)
-_RACING_READINGS = 5
 
 
 class ClockWatch:
     """Flags readings while their timestamps are steadily off our clock."""
-
-    __slots__ = ("_gains", "_heard_s", "_lead", "_usual_s", "delay_s", "from_files", "lead_s", "status")
 
     def __init__(self) -> None:
         self.delay_s = 0.0  # the stream's setting
@@ -25,8 +22,6 @@ class ClockWatch:
         self.lead_s = 0.0  # of the last live reading
         self.status = 0
         self._lead = Lead()
-        self._gains = 0  # readings in a row whose lead grew, and was not steady
-        self._heard_s = 0.0
 
     def remember(self, status: int) -> None:
         """Recall the last stored reading's status: what is backfilled after a start has the same clock."""
@@ -35,28 +30,24 @@ class ClockWatch:
     @property
     def racing(self) -> bool:
         """Whether the timestamps run faster than time does, as a simulation's."""
-        return self._gains >= _RACING_READINGS
+        return self._lead.racing
 
     def judge(self, time_us: int, status: int, now: Now) -> int:
         """Return the status that the state of the clock gives a reading."""
         if status & _UNTIMED:
             return self.status
-        lead_s, before_s = (time_us - now.wall_us) / 1e6 + self.delay_s, self.lead_s
-        cycle_s, self._heard_s, self.lead_s = now.steady_s - self._heard_s, now.steady_s, lead_s
-        if -INEXACT_S <= lead_s <= INEXACT_S:
-            self.status = self._gains = 0
-        elif self._lead.observe(lead_s, now.steady_s):
+        lead_s = self.lead_s = (time_us - now.wall_us) / 1e6 + self.delay_s
+        steady = self._lead.observe(lead_s, now.steady_s)
+        if (steady_s := self._lead.steady_s) is not None:
             # A reading may be stamped at the start of its measurement.
-            off_s = max(lead_s, -lead_s - cycle_s)
+            off_s = max(steady_s, -steady_s - self._lead.cycle_s)
             self.status = _DIFFERS if off_s > CLOCKS_DIFFER_S else _INEXACT if off_s > INEXACT_S else 0
-            self.status |= int(Status.DELAYED) * (self.from_files and off_s > CLOCKS_DIFFER_S and lead_s < 0)
-            self._gains = 0
-        elif self.from_files and lead_s < self._usual_s - CLOCKS_DIFFER_S:
+            if self.from_files and self.status == _DIFFERS and steady_s < 0:
+                self.status |= int(Status.DELAYED)
+        elif self._lead.racing:
+            self.status = 0
+        if self.from_files and not steady and lead_s < self._usual_s - CLOCKS_DIFFER_S:
             return self.status | int(Status.BACKFILLED)
-        elif lead_s > before_s:
-            self._gains += 1
-            if self.racing:
-                self.status = 0
         self._usual_s = lead_s
         return self.status
 

@@ -9,6 +9,7 @@ from statistics import median
 
 _LARGE, _MISS = 3.0, 4.0  # in standard errors: a move of the correction, and a lab value's surprise
 _FEWEST, _MOST = 11, 21  # surprises, whose median raises the standard error above the calibration's
+_FEWEST_AGREED = 3
 _MEDIAN_SIZE = 0.6745  # of a standard normal value
 _TRACE = 3.0  # the factor by which Q must have changed
 _STEP_LAPSES = 60  # lab values that agree with the correction
@@ -22,9 +23,9 @@ class Confirmation:
     step: float = 0.0  # that the correction has followed, and that left no trace in the readings
     since_step: int = 0  # values that agreed
     moved: float = 0.0  # since the correction was last confirmed
-    agreed: bool = False  # whether it ever was
-    agreed_q: float | None = None  # of that pair's reading
-    traced: bool = False  # whether a reading since then was unlike that one
+    agreed_surprises: tuple[float, ...] = ()  # the sizes of the last ones that confirmed it
+    agreed_qs: tuple[float, ...] = ()  # and the Q of their readings
+    traced: bool = True  # whether each reading since then was unlike those
     left: float | None = None  # the last lab value, less the prediction that has learned from it
     surprises: tuple[float, ...] = ()  # their sizes
 
@@ -40,7 +41,8 @@ class Confirmation:
         (True, False)
         """
         sizes = (*self.surprises, *[0.0] * (_FEWEST - len(self.surprises)))
-        sigma = max(error or 0.0, median(sizes) / _MEDIAN_SIZE)
+        agreed_size = median(self.agreed_surprises) if len(self.agreed_surprises) >= _FEWEST_AGREED else 0.0
+        sigma = max(error or 0.0, median(sizes) / _MEDIAN_SIZE, agreed_size / _MEDIAN_SIZE)
         large, miss = _LARGE * sigma, _MISS * sigma
         left, moved = surprise - move, self.moved + move
         last_left = None if self.left is None else self.left - move
@@ -48,35 +50,33 @@ class Confirmation:
             self,
             moved=moved,
             left=left,
-            traced=self.traced or _differs(q, self.agreed_q, q_limit),
+            traced=self.traced and _differs(q, self.agreed_qs, q_limit),
             surprises=(*self.surprises, abs(surprise))[-_MOST:],
         )
         undone = abs(surprise + self.moved) <= miss and abs(moved) <= large  # it bears out the earlier one
         seconded = last_left is not None and max(abs(left), abs(last_left)) <= large
         if abs(surprise) <= miss or undone or seconded:
-            return new._confirmed(q, large)
+            return new._confirmed(min(abs(surprise), miss), q, sigma)
         contradicted = (
             last_left is not None and left * last_left > 0 and min(abs(left), abs(last_left)) > large
         )
-        return replace(new, unconfirmed=abs(moved) > large or contradicted or not self.agreed)
+        return replace(new, unconfirmed=abs(moved) > large or contradicted or not self.agreed_surprises)
 
-    def _confirmed(self, q: float | None, large: float) -> "Confirmation":
-        step, since = self.step, self.since_step + 1
-        if self.agreed and not self.traced and abs(self.moved) > large:
-            step, since = step + self.moved, 0
+    def _confirmed(self, surprise: float, q: float | None, sigma: float) -> "Confirmation":
+        step, since, qs = self.step, self.since_step + 1, self.agreed_qs
+        if abs(self.moved) > _MISS * sigma and self.agreed_surprises:
+            step, since, qs = (step, since, ()) if self.traced else (step + self.moved, 0, qs)
         elif step:
             step += self.moved
-        if abs(step) <= large or since >= _STEP_LAPSES:
+        if abs(step) <= _LARGE * sigma or since >= _STEP_LAPSES:
             step, since = 0.0, 0
-        return replace(
-            self,
-            unconfirmed=False,
+        return Confirmation(
             step=step,
             since_step=since,
-            moved=0.0,
-            agreed=True,
-            agreed_q=q,
-            traced=False,
+            agreed_surprises=(*self.agreed_surprises, surprise)[-_MOST:],
+            agreed_qs=qs if q is None else (*qs, q)[-_FEWEST:],
+            left=self.left,
+            surprises=self.surprises,
         )
 
     def approved(self) -> "Confirmation":
@@ -84,7 +84,7 @@ class Confirmation:
         return replace(self, step=0.0, since_step=0)
 
 
-def _differs(q: float | None, before: float | None, limit: float | None) -> bool:
-    if q is None or before is None or limit is None:
+def _differs(q: float | None, before: tuple[float, ...], limit: float | None) -> bool:
+    if q is None or not before or limit is None:
         return False
-    return max(q, before) > max(limit, _TRACE * min(q, before))
+    return max(q, median(before)) > max(limit, _TRACE * min(q, median(before)))

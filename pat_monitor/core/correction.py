@@ -73,8 +73,11 @@ class Fold:
     def digest(self) -> str:
         return digest(self.accepted)
 
-    def pass_over(self, sampled_us: int) -> "Fold":
-        return replace(self, through_us=sampled_us, seen=self.seen + 1)
+    def pass_over(self, sampled_us: int, control: Control) -> "Fold":
+        """A step that was approved stays so, also if the sample that it was approved at is withdrawn."""
+        approved = any(self.through_us < time_us <= sampled_us for time_us in control.released_us)
+        confirmation = self.confirmation.approved() if approved else self.confirmation
+        return replace(self, through_us=sampled_us, seen=self.seen + 1, confirmation=confirmation)
 
     def learn(
         self, features: Features, value: float, sampled_us: int, caps: PropertySettings, control: Control,
@@ -91,12 +94,8 @@ class Fold:
             q_limit=limit.warning if (limit := calibration.limits.get("q")) else None,
         )
         after = replace(
-            self.pass_over(sampled_us),
-            learner=learner,
-            taught_us=sampled_us,
-            pairs=self.pairs + 1,
-            confirmation=confirmation.approved() if sampled_us in control.released_us else confirmation,
-        )
+            self, learner=learner, taught_us=sampled_us, pairs=self.pairs + 1, confirmation=confirmation
+        ).pass_over(sampled_us, control)
         if caps.cap is not None and not abs(shift) <= caps.cap:
             held = f"a correction of {shift:+.4g} is past the cap of {caps.cap:g}"
             return replace(after, held=held, releasable=False)

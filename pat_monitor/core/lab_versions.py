@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import isclose
 from typing import Literal
 
 from pat_monitor.chemometrics import units
@@ -30,34 +31,36 @@ class Version:
         return (None, "", "", True) if self.withdrawn else (self.value, self.text, self.unit, False)
 
 
-def _own_word(versions: Sequence[Version]) -> list[Version]:
-    """Of one origin's versions, those that it stated last. Its own clock orders them."""
-    last_us = max(version.last_us for version in versions)
-    return [version for version in versions if version.last_us == last_us]
+def _stated_us(version: Version, versions: Sequence[Version]) -> tuple[int, bool]:
+    """When a version last became its origin's word.
+
+    Nodes and exports repeat themselves and each other. That must not undo what a person said in between.
+    """
+    if version.origin == "person":
+        return version.last_us, False
+    others = [v.last_us for v in versions if v.origin == version.origin and v is not version]
+    if not others:
+        return min(v.first_us for v in versions if v is version or _echoes(version, v)), False
+    if version.first_us <= (interrupted_us := max(others)) < version.last_us:
+        return interrupted_us, True  # just after it
+    return version.first_us if max(others) < version.last_us else version.last_us, False
 
 
-def _arrival(version: Version, versions: Sequence[Version]) -> tuple[int, bool]:
-    """Where a version ranks in the order of arrival, which is all that different origins' clocks share."""
-    own = [v for v in versions if v.origin == version.origin]
-    if version.origin != "person" and len(own) == 1 and not version.withdrawn:
-        # A first word that echoes another origin's must not undo what was said in between.
-        echoed = (
-            v for v in versions if not v.withdrawn and (v.value, v.text) == (version.value, version.text)
-        )
-        return min(v.serial for v in echoed), False
-    # Release 0.1.0 kept one row for a version that was stated again after another had replaced it.
-    rivals = versions if version.origin == "person" else own
-    replaced = [v.serial for v in rivals if version.first_us <= v.first_us < version.last_us]
-    last = max([version.serial, *replaced])
-    return last, last != version.serial
+def _echoes(version: Version, other: Version) -> bool:
+    """Whether two give the same number, though one may have been through a single-precision node."""
+    if version.value is None or other.value is None or version.withdrawn or other.withdrawn:
+        return False
+    return version.serial > other.serial and isclose(version.value, other.value, rel_tol=1e-6)
 
 
 def standing(versions: Sequence[Version]) -> Version:
-    """The last word of the origin that had news last. Rivals stated at once give one with no number."""
-    origins = sorted({version.origin for version in versions})
-    words = [_own_word([v for v in versions if v.origin == origin]) for origin in origins]
-    rivals = max(words, key=lambda own: max((*_arrival(v, versions), v.serial) for v in own))
-    rivals.sort(key=lambda v: not v.withdrawn)
+    """The version that was stated last, of those not in doubt. Rivals at one moment give no number."""
+    versions = [v for v in versions if not v.doubt] or versions
+    newest = {v.origin: v.last_us for v in sorted(versions, key=lambda v: v.last_us)}
+    current = [(_stated_us(v, versions), v) for v in versions if v.last_us == newest[v.origin]]
+    last = max(when for when, _ in current)
+    rivals = sorted((v for when, v in current if when == last), key=lambda v: (not v.withdrawn, v.serial))
+    rivals = [v for v in rivals if not any(v.origin != one.origin and _echoes(v, one) for one in rivals)]
     if rivals[0].withdrawn or len({v.content for v in rivals}) == 1:
         return rivals[0]
     said = " and ".join(sorted(v.text if v.value is None else repr(v.value) for v in rivals))

@@ -53,7 +53,6 @@ class StreamState:
         self._resumed_s = pace.heard_s  # when the gate last opened
         self._relinked_s: float | None = None  # when the link came back, until a reading does too
         self._excused: frozenset[str] | None = None
-        self._silent = board.is_active(name, "no_data")
         self.admission, self.lab_watch = Admission(), LabWatch(board, name)
         self.clock, self.stuck_tags = ClockWatch(), StuckTags()
         self.backfilled_s = -inf  # when a reading last came too late to be the present
@@ -108,6 +107,7 @@ class StreamState:
             if (alarm.kind, alarm.subject) not in possible:
                 self.board.remove(alarm, now_us)
         self._flagged = sum(bit for kind, bit in _FLAGGED.items() if self.board.is_active(self.name, kind))
+        self._silent = self.board.is_active(self.name, "no_data")
         self._announce_unchecked(now_us)
         self.judge_corrections(now_us)
 

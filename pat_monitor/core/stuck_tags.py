@@ -3,13 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import isnan, nan
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 
 from pat_monitor.chemometrics.calibration import Calibration
-
-Habit = Literal["measured", "set point", "unknown"]
 
 _FEWEST_CHANGES = 10  # before a tag's own longest rest counts
 _TIMES_LONGER = 10  # than that rest, in readings and in time
@@ -18,16 +16,23 @@ _OLDEST_S = 86_400.0  # no time zone makes a timestamp this old
 _MOST_LEVELS = 10
 
 
+class Habit(NamedTuple):
+    """What a calibration's samples show of a tag. By default, nothing."""
+
+    measured: bool = False  # it moves from sample to sample
+    rests: bool = False  # it mostly stands still
+    levels: frozenset[float] = frozenset()  # its values, if they are as few as a set point's
+
+
 def tag_habits(calibration: Calibration) -> dict[str, Habit]:
-    """What a calibration's samples show of each tag. A set point has few levels, or mostly stands still."""
-    habits: dict[str, Habit] = dict.fromkeys(calibration.tags, "unknown")
-    samples = calibration.samples
+    habits, samples = dict.fromkeys(calibration.tags, Habit()), calibration.samples
     if samples is not None and samples.tag_values is not None:
         for name in habits.keys() & samples.tags:
             values = samples.tag_values[:, samples.tags.index(name)]
-            few = len(np.unique(values)) <= min(_MOST_LEVELS, len(values) / 2)
-            resting = np.mean(values[1:] == values[:-1]) > 0.9
-            habits[name] = "set point" if few or resting else "measured"
+            levels = np.unique(values).tolist()
+            few = len(levels) <= min(_MOST_LEVELS, len(values) / 2)
+            rests = bool(np.mean(values[1:] == values[:-1]) > 0.9)
+            habits[name] = Habit(measured=not (few or rests), rests=rests, levels=frozenset(levels * few))
     return habits
 
 
@@ -43,11 +48,14 @@ class _Rest:
     longest_readings: int = 1
     longest_us: int = 0
     stuck: bool = False
+    was_stuck: bool = False
 
     def observe(self, value: float, time_us: int, age_s: float) -> bool:
         rest_us = time_us - self.since_us
         if value != self.value:
-            if not (self.stuck or isnan(self.value)):
+            # A long rest counts as one of the tag's own once it has recurred, as after each ramp.
+            usual, self.was_stuck = not self.stuck or self.was_stuck, self.was_stuck or self.stuck
+            if usual and not isnan(self.value):
                 self.changes += 1
                 self.longest_readings = max(self.longest_readings, self.readings)
                 self.longest_us = max(self.longest_us, rest_us)
@@ -56,10 +64,11 @@ class _Rest:
         if self.changes >= _FEWEST_CHANGES:
             long = self.readings > _TIMES_LONGER * self.longest_readings
             self.stuck |= long and rest_us > _TIMES_LONGER * self.longest_us
-        elif self.habit == "measured":
+        elif self.habit.measured:
             long = self.readings > max(_FIRST_REST_READINGS, _TIMES_LONGER * self.longest_readings)
             self.stuck |= long and rest_us > _FIRST_REST_S * 1e6
-        self.stuck |= age_s > _OLDEST_S and not self.changes
+        if age_s > _OLDEST_S and not self.changes:
+            self.stuck |= not (self.habit.rests or value in self.habit.levels)
         return self.stuck
 
 
@@ -85,9 +94,8 @@ class StuckTags:
     def configure(self, habits: Mapping[str, Habit]) -> None:
         before, self._rests = self._rests, {}
         for name, habit in habits.items():
-            if habit != "set point":
-                value = self._were_stuck.pop(name, nan)
-                self._rests[name] = before.get(name) or _Rest(habit, value, stuck=not isnan(value))
+            value = self._were_stuck.pop(name, nan)
+            self._rests[name] = before.get(name) or _Rest(habit, value, stuck=not isnan(value))
 
     def observe(
         self, names: Sequence[str], values: Sequence[float], ages_s: Sequence[float], time_us: int

@@ -294,12 +294,14 @@ class SpectraFolder(_Watched):
             times_us = [saved_us] if own[0] <= saved_us < own[0] + 2 * _MINUTE_US else own
         if not own and whole == last_checksum:
             return _Found(Delivery(), mark)
-        if max(times_us) > clock.wall_us() + _CLOCK_SLACK_US:
+        present_us = clock.wall_us() + _CLOCK_SLACK_US
+        if min(times_us[-2:]) > present_us:
             clocks = "the folder's time_zone, and the analyzer's clock" if own else "the clock of its share"
             raise InputError(
                 f"{path} is from {time_text(max(times_us))}, which is in the future. Check {clocks}."
             )
-        rows = sorted(range(len(table)), key=times_us.__getitem__)
+        # One row with a wild time costs only itself.
+        rows = sorted((row for row, at in enumerate(times_us) if at <= present_us), key=times_us.__getitem__)
         if checksum([row for row, time_us in enumerate(times_us) if time_us <= last_us]) == last_checksum:
             new = [row for row in rows if times_us[row] > last_us]
         else:
@@ -319,6 +321,9 @@ class SpectraFolder(_Watched):
                 readings.append(Reading(self._stream, time_us, spectrum, table.axis, values, tag_names=names))
                 checksums[time_us] = own_sum
         delivery = Delivery(readings=readings)
+        for row in new if readings else ():
+            if row and times_us[row - 1] > present_us and times_us[row] > last_us:
+                delivery.gaps.append(self._gap(times_us[row], f"a row of {path.name} is dated in the future"))
         if readings and len(table) == 1 and self._arrivals.was_rewritten(path.name):
             delivery.gaps.append(self._gap(readings[0].time_us, f"{path.name} was overwritten unread"))
         return _Found(delivery, end, list(checksums.values()), bool(own))

@@ -139,6 +139,8 @@ class Corrections:
             restored = learner_from_bytes(learner, calibration, column)
             parts = json.loads(plain)
             kept = parts.pop("confirmation")
-            confirmation = Confirmation(**kept | {"surprises": tuple(kept["surprises"])})
+            confirmation = Confirmation(
+                **kept | {key: tuple(kept[key]) for key in kept if isinstance(kept[key], list)}
+            )
             return Fold(learner=restored, accepted=_correction(accepted), confirmation=confirmation, **parts)
         return None

@@ -20,7 +20,7 @@ from pat_monitor.history.lab_words import pair_label
 from pat_monitor.history.readings import EARLIEST_US, LATEST_US
 from pat_monitor.history.renaming import former_names
 from pat_monitor.history.store import Store
-from pat_monitor.replay.player import Action, Event
+from pat_monitor.replay.player import Action, Event, reported
 from pat_monitor.replay.script import Script, only_stream, reading_tags
 from pat_monitor.station import lineups
 from pat_monitor.station.actions import Actions
@@ -131,11 +131,7 @@ def _lab_values(store: Store, stream: str, first_us: int, last_us: int) -> Itera
     """Each version when it was first stated and, if it was stated again, when it last was."""
     for name in store.labs.properties(stream):
         for sampled_us, versions in store.labs.versions(stream, name, first_us, last_us).items():
-            heard_us: dict[str, int] = {}  # by origin: when its last news is played
-            for version in sorted(versions, key=lambda one: one.serial):
-                # Origins have their own clocks, so only the order of storing shows whose news came later.
-                after_us = max((at + 1 for who, at in heard_us.items() if who != version.origin), default=0)
-                heard_us[version.origin] = max(version.first_us, sampled_us, after_us)
+            for version in versions:
                 for time_us in sorted({version.first_us, version.last_us}):
                     value = LabValue(
                         stream=stream, property=name, sampled_us=sampled_us, reported_us=time_us,
@@ -143,7 +139,7 @@ def _lab_values(store: Store, stream: str, first_us: int, last_us: int) -> Itera
                         withdrawn=bool(version.withdrawn), sample_id=version.sample_id, source=version.source,
                         doubt=version.doubt,
                     )  # fmt: skip
-                    yield Event(max(time_us, sampled_us, after_us), value, version.origin)
+                    yield reported(value)._replace(origin=version.origin)
 
 
 def _actions(store: Store, stream: str, first_us: int) -> Iterator[Event]:

@@ -176,7 +176,7 @@ class Learning:
         if features is None or pair.numbers is None:
             held = held or "its spectrum no longer suits the calibration"
             outcome = Outcome(sampled_us=sampled_us, reading_us=pair.reading_us, value=value, held=held)
-            return fold.pass_over(sampled_us), outcome
+            return fold.pass_over(sampled_us, track.control), outcome
         published = np.frombuffer(pair.numbers, "<f8")[offset(column) :].tolist()
         held = held or absurdity(value, published[FROZEN], known.low, known.high)
         shift, half_width = fold.learner.correction.apply(features)
@@ -194,7 +194,7 @@ class Learning:
             proposed_half_width=float(half_width[0]),
         )
         if outcome.held or value is None:
-            return fold.pass_over(sampled_us), outcome
+            return fold.pass_over(sampled_us, track.control), outcome
         fold = fold.learn(
             features, value, sampled_us, lane.limits[column], track.control, lane.calibration, column
         )

@@ -33,7 +33,7 @@ def renamed_streams(store: Store, board: AlarmBoard, setup: Setup) -> dict[str, 
     for name in (name for name in streams if left and name not in lineups and name not in renamed):
         if not (streams[name].starts_afresh or streams[name].former_name):
             problems += list(_look_alikes(store, board, setup, name, left, lineups))[:1]
-    raise_problems("the configuration", problems)
+    raise_problems("the configuration", [*problems, *_exchanged_inputs(store, streams)])
     return renamed
 
 
@@ -50,6 +50,21 @@ def _look_alikes(
                 f"streams.{name}: it looks like {old!r} under a new name, and would lose that stream's "
                 f'corrections and alarms. Add former_name = "{old}" to take them over, '
                 "or starts_afresh = true"
+            )
+
+
+def _exchanged_inputs(store: Store, streams: Mapping[str, Stream]) -> Iterator[str]:
+    """A name that passes to another analyzer would take its corrections along."""
+    before = {name: nodes[0] for name, nodes in store.notes.all("nodes").items() if name in streams}
+    now = {name: nodes_of(settings)[0] for name, settings in streams.items()}
+    left = {reads: old for old, reads in before.items() if reads != now[old]}
+    for name, reads in now.items():
+        old = left.get(reads)
+        moved = old and before.get(name) != reads and not streams[name].starts_afresh
+        if old and moved and store.corrections.any_revision(old):
+            yield (
+                f"streams.{name}: it reads what {old!r} did, whose corrections would go to another analyzer. "
+                "Rename one stream at a time, with former_name; or add starts_afresh = true, and reset both"
             )
 
 

@@ -76,6 +76,23 @@ def test_pairs_across_a_clock_that_is_an_hour_ahead_teach_nothing(tmp_path, serv
         assert "clock_differs" in site.alarms()
 
 
+def test_a_clock_that_is_an_hour_ahead_is_noticed_though_readings_come_in_bursts(tmp_path):
+    with Reactor(tmp_path, AUTOMATIC) as site:
+        for _ in range(60):
+            for age_s in (5, 0):
+                site.write("spectrum", spectrum(10.0, site.chance), lead_s=HOUR_S - age_s)
+            site.wait(10 + site.chance.uniform(-1, 1))
+        assert site.alarms() == {"clock_differs"}
+        assert site.export()["status"].tail(100).str.contains("clock_differs").all()
+
+
+def test_a_server_s_clock_that_is_ahead_costs_no_trust(tmp_path):
+    with Reactor(tmp_path) as site:
+        site.server_lead_s = 600
+        site.measure(6)
+        assert site.trusts() and site.alarms() == set()
+
+
 def test_a_clock_that_is_minutes_off_teaches_only_while_the_process_is_steady(tmp_path):
     with Reactor(tmp_path, AUTOMATIC) as site:
         site.measure(10, lead_s=-240)

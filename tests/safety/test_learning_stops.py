@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 from pytest import approx
 
 from tests.safety.sites import AUTOMATIC, Reactor
@@ -29,6 +30,21 @@ def test_spectra_that_are_gone_before_the_lab_reports_raise_an_alarm(tmp_path):
             site.export_arrives(drawn_s, 10.0)
         assert site.export("labs")["reason"].str.contains("no longer stored").all()
         assert "lab_unused" in site.alarms()
+
+
+def test_an_export_that_echoes_a_withdrawn_node_value_does_not_bring_it_back(tmp_path):
+    nodes = 'lab.opcua = { values = { assay = "s=assay" }, sampled_at = "s=drawn" }\n'
+    with Reactor(tmp_path, AUTOMATIC + nodes) as site:
+        site.write("time", None)
+        site.write("value:assay", None)
+        drawn_s = site.measure(5)
+        site.measure(15)
+        site.report(drawn_s, float(np.float32(11.04)))
+        site.measure(2)
+        site.enter(drawn_s, None)
+        site.measure()
+        site.export_arrives(drawn_s, 11.04)
+        assert site.export("labs")["reason"].tolist() == ["withdrawn"]
 
 
 def test_a_restored_backup_does_not_relearn_what_may_have_been_withdrawn_since(tmp_path):

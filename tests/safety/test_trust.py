@@ -78,6 +78,15 @@ def test_a_measured_tag_with_a_month_old_stamp_is_not_trusted_and_a_set_point_is
         assert (site.shown()["trusted"], site.alarms()) == (True, set())
 
 
+def test_a_tag_with_few_levels_in_the_calibration_is_stuck_if_it_moved_and_stops(tmp_path):
+    with SoftSensor(tmp_path) as site:
+        for _ in range(30):
+            site.write("tag:speed", site.chance.normal(2, 0.02))
+            site.scan(1)
+        site.scan(35)
+        assert site.alarms() == {"stuck_tag"}
+
+
 def test_a_tag_that_never_stood_still_and_now_does_is_stuck_also_after_a_restart(tmp_path):
     with SoftSensor(tmp_path) as site:
         site.scan(30)
@@ -165,6 +174,24 @@ def test_a_step_that_left_no_trace_in_the_readings_calls_a_person(tmp_path, end)
         assert "correction_stepped" not in site.alarms()
 
 
+def test_one_odd_residual_is_no_trace_of_a_step(tmp_path):
+    with Reactor(tmp_path, AUTOMATIC) as site:
+        site.sample(*[10.0] * 20)
+        site.sample(13.0, noise=0.022)
+        site.measure(12)
+        site.sample(13.0, 13.0, 13.0)
+        assert "correction_stepped" in site.alarms()
+
+
+def test_an_approved_step_stays_so_when_one_of_its_values_is_withdrawn(tmp_path):
+    with Reactor(tmp_path, AUTOMATIC) as site:
+        *_, last_s = site.sample(*[10.0] * 10, *[13.0] * 5)
+        site.person.approve("reactor", site.correction()["proposal"])
+        site.enter(last_s, None)
+        site.measure()
+        assert site.trusted_value() == approx(13, abs=0.3)
+
+
 def test_a_step_that_the_readings_show_needs_no_approval(tmp_path):
     with Reactor(tmp_path, AUTOMATIC) as site:
         site.sample(*[10.0] * 10)
@@ -199,6 +226,15 @@ def test_a_renamed_stream_is_refused_until_it_says_whose_state_it_takes(tmp_path
         assert (len(site.export()), len(site.export("labs"))) == (readings + 2, 1)
         site.restart()
         assert "is whole" in site.command("journal", "--verify")
+
+
+def test_a_name_that_passes_to_another_analyzer_is_refused(tmp_path):
+    with Reactor(tmp_path, AUTOMATIC) as site:
+        site.sample(13.0)
+        other = '[streams.reactor]\nserver = "plant"\nspectrum = "s=other"\ncalibrations = ["assay.patcal"]\n'
+        site.edit("[streams.reactor]", f"{other}[streams.r2]")
+        with pytest.raises(InputError, match="one stream at a time"):
+            site.reload()
 
 
 def test_a_new_stream_on_an_old_one_s_nodes_can_start_afresh(tmp_path):

@@ -113,8 +113,10 @@ class Timeline:
         lead_s, usual_s = source_us / 1e6 - arrival.steady_s, self._usual_lead_s
         steady = self._lead.steady
         lag_s = (arrival.stamp_us - source_us) / 1e6 - self.delay_s
+        # Our own clock vouches for a timestamp where it is the server's that is ahead.
+        our_lag_s = abs((arrival.wall_us - source_us) / 1e6 - self.delay_s)
         if not steady:
-            late_s = lag_s - _FIRST_LAG_S + PRESENT_S if usual_s is None else usual_s - lead_s
+            late_s = min(lag_s, our_lag_s) - _FIRST_LAG_S + PRESENT_S if usual_s is None else usual_s - lead_s
             if late_s > PRESENT_S and late_s > self._cycle_s():
                 return _BACKFILLED
         self._usual_lead_s = lead_s
@@ -122,6 +124,7 @@ class Timeline:
             # A reading may be stamped at the start of its measurement. More than that is the clock.
             self.slow_us = round(1e6 * lag_s) if lag_s > 1 and lag_s > 1 + self._cycle_s() else 0
             lag_s = max(lag_s, (arrival.server_us - source_us) / 1e6 - self.delay_s)
+        lag_s = min(lag_s, our_lag_s)
         # A slow clock and a long delay look alike, so neither is known to give the present.
         return _DELAYED if lag_s > CLOCKS_DIFFER_S and lag_s > CLOCKS_DIFFER_S + self._cycle_s() else 0
 
