@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from pat_monitor.chemometrics.arrays import Floats
 
-CLOCK_STEP = "the analyzer's clock stepped back, so these times occur twice"  # a `Gap`'s reason
+EARLIEST_US, LATEST_US = -(2**62), 2**62
+CLOCK_STEP = "the analyzer's clock stepped back, so these times occur twice"
 
 
 class Now(NamedTuple):
@@ -48,8 +49,8 @@ class Gap:
     stream: str
     after_us: int
     before_us: int
-    missing: int | None  # None where the number can't be known
-    reason: str
+    missing: int | None  # None where the number can't be known; 0 for times that a clock passed twice
+    reason: str  # for people
 
 
 @dataclass(frozen=True, kw_only=True)

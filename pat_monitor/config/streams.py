@@ -26,6 +26,11 @@ class Lab(Section):
     opcua: LabNodes | None = None
     folder: LabFolder | None = None
 
+    @property
+    def moves_value(self) -> bool:
+        """Whether a correction can be in force in this mode."""
+        return self.mode in ("automatic", "approve")
+
     @model_validator(mode="after")
     def _forgetting_suits_the_method(self) -> Self:
         if self.method == "rls" and self.forgetting is None:

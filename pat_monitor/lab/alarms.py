@@ -1,57 +1,114 @@
-"""Alarms about a correction and about the lab that feeds it."""
+"""What monitoring is to apply and announce for a correction, and what it is to expect of the lab."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from math import inf
 from statistics import median
 
-from pat_monitor.acquisition.events import Now
+from pat_monitor.chemometrics.drift.contract import Uncorrected
 from pat_monitor.chemometrics.drift.validation import recalibration_advised
 from pat_monitor.lab.correction import Track
-from pat_monitor.monitoring.alarms import AlarmBoard
+from pat_monitor.lab.holds import Hold, Reason
+from pat_monitor.lab.learning import Outcome
+from pat_monitor.lab.versions import Version, objection, standing
+from pat_monitor.monitoring.alarm_kinds import CORRECTION_KINDS
+from pat_monitor.monitoring.correcting import InForce
+from pat_monitor.monitoring.stream import LabExpectation
 
-LAB_KINDS = (
-    "lab_disagrees", "recalibration_advised", "correction_held", "correction_unconfirmed",
-    "correction_stepped", "approval_needed",
-)  # fmt: skip
-UNUSED_IN_A_ROW = 3  # lab values, before `lab_unused`
 HABIT_SAMPLES = 60  # from which a lab's habits are learned
+_UNUSED_IN_A_ROW = 3  # lab values, before `lab_unused`
 _UNKNOWN_PATIENCE_US = 7 * 86_400_000_000
 
 
-def lab_alarms(track: Track) -> dict[str, str | None]:
-    """The message of each of `LAB_KINDS`, or None where all is well."""
-    frozen, corrected = track.validation["frozen"], track.validation["corrected"]
-    messages: dict[str, str | None] = dict.fromkeys(LAB_KINDS)
+def in_force(track: Track) -> InForce:
+    subject, progress, revision = track.subject, track.progress, track.revision
+    # The same correction may have been both read from the store and learned again. One copy is enough.
+    correction = (progress.accepted if progress.digest == revision.digest else revision.correction) or Uncorrected()
+    proposal = None
+    if track.needs_release and progress.releasable:
+        proposal = progress.learned
+    elif subject.lab.mode in ("approve", "shadow") and not track.behind:
+        proposal = (progress.accepted or Uncorrected()) if track.open_proposal else correction
+    return InForce(
+        correction=correction,
+        revision=revision.number,
+        cap=subject.caps.cap or inf,
+        low=subject.known.low,
+        high=subject.known.high,
+        unconfirmed=track.unconfirmed or bool(track.step),
+        proposal=proposal,
+        alarms={} if track.behind else dict.fromkeys(CORRECTION_KINDS) | _alarms(track),
+    )
+
+
+def _alarms(track: Track) -> dict[str, str]:
+    """A message for each alarm that is to be on."""
+    frozen, corrected, lab = track.validation["frozen"], track.validation["corrected"], track.subject.lab
+    messages = {}
     if corrected.disagrees:
         messages["lab_disagrees"] = "Predictions keep missing the lab by more than their interval allows"
-    elif track.contradicted and (
-        track.mode in ("shadow", "off") or (track.mode == "approve" and track.open_proposal)
-    ):
+    elif track.contradicted and (not lab.moves_value or (lab.mode == "approve" and track.open_proposal)):
         messages["lab_disagrees"] = "The last two lab values lie far to one side of the prediction"
     if track.unconfirmed:
-        messages["correction_unconfirmed"] = (
-            "A lab value lies far from the prediction, and no other bears it out"
-        )
+        messages["correction_unconfirmed"] = "A lab value lies far from the prediction, and no other bears it out"
+    elif track.untested:
+        messages["correction_unconfirmed"] = "The lab found another calibration far off, and has yet to test this one"
     if track.step:
-        messages["correction_stepped"] = (
-            f"The correction has followed a step of {track.step:+.4g} that left no trace in the readings"
-        )
+        step = f"a step of {track.step:+.4g}"
+        messages["correction_stepped"] = f"The correction has followed {step} that left no trace in the readings"
     if recalibration_advised(frozen, corrected):
         messages["recalibration_advised"] = "The calibration has drifted too far from the lab"
-    if track.mode in ("automatic", "approve") and track.fold.held:
-        messages["correction_held"] = f"The correction is held: {track.fold.held}"
+    if lab.moves_value and track.progress.held:
+        messages["correction_held"] = f"The correction is held: {track.progress.held}"
     elif track.awaiting_approval and not track.step:
-        messages["approval_needed"] = f"A correction of {track.fold.shift:+.4g} is proposed"
+        messages["approval_needed"] = f"A correction of {track.progress.shift:+.4g} is proposed"
     return messages
 
 
-def contradicted(values: Sequence[float], published: Sequence[float], half_widths: Sequence[float]) -> bool:
-    """Whether the last two lab values both lie twice the interval to one side of what was published."""
-    misses = [
-        (value - one) / width if width > 0 else 0.0
-        for value, one, width in zip(values[-2:], published[-2:], half_widths[-2:], strict=True)
-    ]
-    return len(misses) == 2 and (min(misses) > 2 or max(misses) < -2)
+@dataclass(frozen=True, kw_only=True)
+class SampleRecord:
+    """What is on record of one property of one sample."""
+
+    sampled_us: int
+    versions: Sequence[Version]
+    outcomes: Sequence[Outcome]  # under the stream's present calibrations
+    compared: bool  # with the readings
+    problem: Hold | None  # why no calibration paired it
+    monitored: bool  # whether any reading came before it
+
+
+def expectation(
+    tracks: Sequence[Track], newest_first: Iterable[SampleRecord], sampled_us: Sequence[int],
+    reported_us: Sequence[int],
+) -> LabExpectation:  # fmt: skip
+    """From one property's last samples. A value that is held back doesn't count as one that came."""
+    last_us, faults = None, []
+    for sample in newest_first:
+        last_us, (counts, fault) = sample.sampled_us, _fate(sample, tracks)
+        if counts:
+            break
+        faults += [fault.text] if fault else []
+    unused = len(faults) >= _UNUSED_IN_A_ROW
+    return LabExpectation(
+        last_us=last_us,
+        patience_us=patience_us(sampled_us, reported_us, tracks[0].subject.lab.overdue_s),
+        unused=f"The last {len(faults)} lab values were held back. Of the newest: {faults[0]}" if unused else None,
+    )
+
+
+def _fate(sample: SampleRecord, tracks: Sequence[Track]) -> tuple[bool, Hold | None]:
+    """Whether a value counts as one that came and, if not, the fault that held it back, if any."""
+    held = objection(standing(sample.versions), tracks[0].subject.known.unit)
+    if held and held.reason == Reason.WITHDRAWN:
+        return False, None
+    put_aside = any(track.control.objection(sample.sampled_us, sample.versions) for track in tracks)
+    if put_aside or any(outcome.valid for outcome in sample.outcomes):
+        return True, None
+    held = held or next((outcome.hold for outcome in sample.outcomes), None)
+    if held or not sample.compared:
+        return not held, held  # one that waits for its reading has yet to be judged
+    return False, sample.problem if sample.monitored else None
 
 
 def patience_us(sampled_us: Sequence[int], reported_us: Sequence[int], overdue_s: float | None) -> int:
@@ -70,22 +127,3 @@ def patience_us(sampled_us: Sequence[int], reported_us: Sequence[int], overdue_s
     spacings = sorted(after - before for before, after in pairwise(sampled_us))
     delay_us = median(max(known - drawn, 0) for drawn, known in zip(sampled_us, reported_us, strict=True))
     return round(max(3 * median(spacings), 1.25 * spacings[-2]) + min(delay_us, _UNKNOWN_PATIENCE_US))
-
-
-class LabWatch:
-    """Whether lab values keep coming, and can be used."""
-
-    def __init__(self, board: AlarmBoard, stream: str) -> None:
-        self._board, self._stream = board, stream
-        self.patience: dict[str, tuple[int | None, int]] = {}  # by property: the last sample, and the wait
-        self.published: Container[str] = ()
-        self.unused: dict[
-            str, str | None
-        ] = {}  # by property: why the last values were held back, if they were
-
-    def tick(self, clock_us: int, first_us: int, now: Now) -> None:
-        """By the analyzer's clock, `clock_us` is now, and `first_us` the first reading since the start."""
-        for name, (sampled_us, wait_us) in self.patience.items():
-            late = clock_us - (sampled_us or first_us) > wait_us and name in self.published
-            overdue = f"No usable lab value for over {wait_us / 3.6e9:.3g} h" if late else None
-            self._board.set(self._stream, "lab_overdue", name, overdue, now.wall_us)

@@ -6,6 +6,7 @@ from math import isclose
 from typing import Literal
 
 from pat_monitor.chemometrics import units
+from pat_monitor.lab.holds import Hold, Reason, hold
 
 Origin = Literal["node", "folder", "person"]
 
@@ -83,26 +84,20 @@ def restated(new: Version, versions: Sequence[Version]) -> Version | None:
     return None if replaced_us is not None and same.last_us <= replaced_us < new.last_us else same
 
 
-def objection(version: Version, unit: str | None) -> str | None:
+def objection(version: Version, unit: str | None) -> Hold | None:
     """Why a version can't be learned from by a property with this unit, if there is a reason."""
     if version.withdrawn:
-        return "withdrawn"
+        return hold(Reason.WITHDRAWN)
     if version.value is None:
-        return f"the lab gave {version.text!r}, which is not one number"
+        return hold(Reason.NO_NUMBER, version.text)
     if version.doubt:
-        return version.doubt
-    if units.differ(version.unit, unit):
-        return f"its unit is {version.unit!r}, but the calibration's is {unit!r}"
-    return None
+        return hold(Reason.DOUBTED, version.doubt)
+    return hold(Reason.OTHER_UNIT, version.unit, unit) if units.differ(version.unit, unit) else None
 
 
-def absurdity(value: float | None, predicted: float, low: float, high: float) -> str | None:
+def absurdity(value: float | None, predicted: float, low: float, high: float) -> Hold | None:
     """Control systems send such numbers as -9999 for "no value". No drift is five calibrated ranges wide."""
     reach = 5 * (high - low)
-    if (
-        value is not None
-        and reach > 0
-        and not min(low, predicted) - reach <= value <= max(high, predicted) + reach
-    ):
-        return f"{value:g} is far outside the calibrated range, {low:.4g} to {high:.4g}"
-    return None
+    if value is None or reach <= 0 or min(low, predicted) - reach <= value <= max(high, predicted) + reach:
+        return None
+    return hold(Reason.ABSURD, value, low, high)

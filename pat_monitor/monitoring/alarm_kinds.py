@@ -17,6 +17,8 @@ class Health(IntEnum):
 
 @dataclass(frozen=True)
 class Kind:
+    """One kind of alarm."""
+
     level: Literal["warning", "alarm"]
     health: Health
     advice: str
@@ -96,4 +98,8 @@ KINDS = {
 # fmt: on
 
 SITE_KINDS = ("link_lost", "storage", "store_damaged", "store_restored", "configuration")
+CORRECTION_KINDS = (
+    "lab_disagrees", "recalibration_advised", "correction_held", "correction_unconfirmed",
+    "correction_stepped", "approval_needed",
+)  # fmt: skip
 CLEARED_BY_ACKNOWLEDGING = ("store_damaged", "store_restored")

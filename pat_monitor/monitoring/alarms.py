@@ -1,7 +1,7 @@
 """Alarm states, modelled on ISA-18.2: acknowledgement, shelving and suppression of consequences."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -14,6 +14,8 @@ _WORST_FIRST = (Health.FAILURE, Health.OUT_OF_SPECIFICATION, Health.MAINTENANCE_
 
 @dataclass(frozen=True, kw_only=True)
 class Alarm:
+    """The state of one alarm, which is known by its stream, kind and subject."""
+
     stream: str  # "" for the daemon's own
     kind: str
     subject: str = ""  # a property, a calibration or a server
@@ -37,6 +39,8 @@ class Alarm:
 
 @dataclass(frozen=True, kw_only=True)
 class AlarmChange:
+    """Something that happened to an alarm, for the journal."""
+
     alarm: Alarm  # as it is afterwards
     what: str
     time_us: int
@@ -49,7 +53,7 @@ class AlarmBoard:
 
     def __init__(self, restored: Iterable[Alarm] = ()) -> None:
         self._by_stream: dict[str, dict[tuple[str, str], Alarm]] = {}
-        self._causes: dict[str, frozenset[str]] = {}
+        self._causes: dict[str, tuple[str, ...]] = {}
         self.changes: list[AlarmChange] = []
         self.annunciations: Counter[tuple[str, str]] = Counter()  # by stream and kind
         for alarm in restored:
@@ -85,7 +89,7 @@ class AlarmBoard:
         self._change(new, "raised" if active else "cleared", now_us)
         self._suppress(stream, now_us)
 
-    def set_causes(self, stream: str, causes: frozenset[str], now_us: int) -> None:
+    def set_causes(self, stream: str, causes: tuple[str, ...], now_us: int) -> None:
         """Name what suppresses a stream's alarms from outside it: "link_lost" or "suspended"."""
         if causes != self._causes.get(stream):
             self._causes[stream] = causes
@@ -125,6 +129,12 @@ class AlarmBoard:
         self._change(gone, "removed", now_us)
         self._suppress(alarm.stream, now_us)
 
+    def keep_only(self, streams: Container[str], servers: Container[str], now_us: int) -> None:
+        """Forget the alarms of streams and servers that are no longer configured."""
+        for alarm in self.listed():
+            if alarm.stream not in streams if alarm.stream else alarm.subject and alarm.subject not in servers:
+                self.remove(alarm, now_us)
+
     def rename(self, old: str, new: str, now_us: int) -> None:
         """Give a stream's alarms, as they stand, to its new name."""
         for alarm in self._by_stream.pop(old, {}).values():
@@ -153,7 +163,7 @@ class AlarmBoard:
         return alarm
 
     def _has_cause(self, alarm: Alarm) -> bool:
-        outside, kind = self._causes.get(alarm.stream, frozenset()), KINDS[alarm.kind]
+        outside, kind = self._causes.get(alarm.stream, ()), KINDS[alarm.kind]
         if any(other.active and other.kind in kind.consequence_of_any for other in self.of(alarm.stream)):
             return True
         return any(

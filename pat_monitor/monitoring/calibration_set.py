@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 
 @dataclass(frozen=True, kw_only=True)
 class CalibrationSet:
+    """The live calibrations, by default and by batch, and those in shadow."""
+
     default: tuple[str, ...]
     by_batch: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     shadow: tuple[str, ...] = ()

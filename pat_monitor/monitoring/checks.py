@@ -5,110 +5,122 @@ limit a reading is, and a warning is an average over hours: textbook run rules w
 """
 
 from math import inf, log
+from typing import NamedTuple
 
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.status import OUTLIER, Status
 from pat_monitor.config.streams import Alarms
 from pat_monitor.monitoring.alarms import AlarmBoard
 from pat_monitor.monitoring.debounce import Debounce
-from pat_monitor.monitoring.results import DIAGNOSTICS
+from pat_monitor.monitoring.results import Result
+
+
+class _QuickAlarm(NamedTuple):
+    """An alarm that comes when enough readings have a flag."""
+
+    flag: int
+    diagnostics: tuple[str, ...]  # that set the flag
+    message: str
+
+
+class _SlowWarning(NamedTuple):
+    """A warning that comes when an average over hours is high."""
+
+    on_above: float
+    off_below: float
+    message: str
+
 
 _RESIDUAL, _LEVERAGE = int(Status.HIGH_RESIDUAL), int(Status.HIGH_LEVERAGE)
-_CLEARLY_PAST = 1.5  # times the alarm limit
-
 # Consequences come first, so that they clear before their cause does.
-_QUICK = {  # status bit, diagnostics, message
-    "out_of_range": (int(Status.OUT_OF_RANGE), (), "A prediction is outside the calibrated range"),
-    "neighbour": (int(Status.NO_NEIGHBOUR), ("neighbour",), "No calibration sample is near"),
-    "leverage": (_LEVERAGE, ("t2", "leverage"), "Leverage is past its alarm limit"),
-    "residual": (_RESIDUAL, ("q",), "Q is past its alarm limit"),
+_QUICK = {
+    "out_of_range": _QuickAlarm(int(Status.OUT_OF_RANGE), (), "A prediction is outside the calibrated range"),
+    "neighbour": _QuickAlarm(int(Status.NO_NEIGHBOUR), ("neighbour",), "No calibration sample is near"),
+    "leverage": _QuickAlarm(_LEVERAGE, ("t2", "leverage"), "Leverage is past its alarm limit"),
+    "residual": _QuickAlarm(_RESIDUAL, ("q",), "Q is past its alarm limit"),
 }
-_SLOW = {  # on above, off below, message
-    "residual_warning": (0.5, 0.25, "Q has mostly been past its warning limit"),
-    "leverage_warning": (0.5, 0.25, "Leverage has mostly been past its warning limit"),
+_SLOW = {
+    "residual_warning": _SlowWarning(0.5, 0.25, "Q has mostly been past its warning limit"),
+    "leverage_warning": _SlowWarning(0.5, 0.25, "Leverage has mostly been past its warning limit"),
     # In standard deviations of log Q. The warning limit is near 1.7.
-    "slow_shift": (1.0, 0.6, "Q has stayed above its usual level"),
+    "slow_shift": _SlowWarning(1.0, 0.6, "Q has stayed above its usual level"),
 }
 QUICK_KINDS, FIT_KINDS = tuple(_QUICK), (*_QUICK, *_SLOW)
 _ANY_QUICK = OUTLIER | int(Status.OUT_OF_RANGE)
 _PAST_Q, _PAST_LEVERAGE = _RESIDUAL | int(Status.RESIDUAL_WARNING), _LEVERAGE | int(Status.LEVERAGE_WARNING)
+_CLEARLY_PAST = 1.5  # times the alarm limit
 _MOST_WEIGHT, _CLIP = 0.05, 3.0  # of one reading in a slow average
 
 
 class FitChecks:
+    """The alarms and warnings of one live calibration, whose `name` is their subject."""
+
     def __init__(
         self, board: AlarmBoard, stream: str, name: str, calibration: Calibration, settings: Alarms
     ) -> None:
-        self._board, self._stream, self._name = board, stream, name
-        far = {key: _CLEARLY_PAST * limit.alarm for key, limit in calibration.limits.items()}
-        self._quick = [
-            (
-                kind,
-                bit,
-                [(DIAGNOSTICS.index(key), far.get(key, inf)) for key in keys],
-                Debounce(settings, on=board.is_active(stream, kind, name)),
-            )
-            for kind, (bit, keys, _) in _QUICK.items()
-        ]
-        self._busy = any(delay.on for *_, delay in self._quick)
+        self._board, self._stream, self._name, self._limits = board, stream, name, calibration.limits
+        self._delays = {kind: Debounce(settings, on=board.is_active(stream, kind, name)) for kind in _QUICK}
+        self._counting = any(delay.on for delay in self._delays.values())  # towards or away from an alarm
         typical = calibration.typical.get("q")
-        self._typical = (typical.mean, typical.sd) if typical and typical.sd > 0 else None
-        self._per_us, self._last_us = 1e-6 / settings.slow_s, inf
+        self._typical = typical if typical and typical.sd > 0 else None
+        self._slow_us, self._last_us = 1e6 * settings.slow_s, inf
         self._slow_on = {kind for kind in _SLOW if board.is_active(stream, kind, name)}
         self._past_q, self._past_leverage, self.shift = (
-            on if kind in self._slow_on else 0.0 for kind, (on, _, _) in _SLOW.items()
+            warning.on_above if kind in self._slow_on else 0.0 for kind, warning in _SLOW.items()
         )
 
-    def clearly_past(self, status: int, numbers: list[float]) -> bool:
+    def clearly_past(self, result: Result) -> bool:
         """Whether a reading is an outlier by more than healthy ones now and then are."""
-        return any(
-            status & bit and numbers[place] > limit for _, bit, far, _ in self._quick for place, limit in far
-        )
+        return any(result.status & alarm.flag and self._far(alarm, result) for alarm in _QUICK.values())
 
-    def observe(self, status: int, numbers: list[float], time_us: int, now_us: int) -> None:
-        """Take a usable reading."""
-        weight, self._last_us = (time_us - self._last_us) * self._per_us, time_us
-        if self._busy or status & _ANY_QUICK:
-            self._judge_quick(status, numbers, time_us, now_us)
-            if self._quick[-1][3].on or self._quick[-2][3].on:
+    def _far(self, alarm: _QuickAlarm, result: Result) -> bool:
+        names = self._limits.keys() & alarm.diagnostics
+        return any(result.diagnostic(name) > _CLEARLY_PAST * self._limits[name].alarm for name in names)
+
+    def observe(self, result: Result, now_us: int) -> None:
+        """Take the result of a usable reading."""
+        weight, self._last_us = (result.time_us - self._last_us) / self._slow_us, result.time_us
+        if self._counting or result.status & _ANY_QUICK:
+            self._judge_quick(result, now_us)
+            if self._delays["residual"].on or self._delays["leverage"].on:
                 return  # an alarm has the operator's attention, and must leave no warning in its wake
         if weight <= 0:
             return
-        weight = weight if weight < _MOST_WEIGHT else _MOST_WEIGHT
-        self._past_q += weight * ((status & _PAST_Q != 0) - self._past_q)
-        self._past_leverage += weight * ((status & _PAST_LEVERAGE != 0) - self._past_leverage)
-        if self._typical and numbers[0] > 0:
-            z = (log(numbers[0]) - self._typical[0]) / self._typical[1]
-            self.shift += weight * ((_CLIP if z > _CLIP else -_CLIP if z < -_CLIP else z) - self.shift)
+        weight = min(weight, _MOST_WEIGHT)
+        self._past_q += weight * ((result.status & _PAST_Q != 0) - self._past_q)
+        self._past_leverage += weight * ((result.status & _PAST_LEVERAGE != 0) - self._past_leverage)
+        if self._typical and (q := result.diagnostic("q")) > 0:
+            z = (log(q) - self._typical.mean) / self._typical.sd
+            self.shift += weight * (max(-_CLIP, min(z, _CLIP)) - self.shift)
         if self._slow_on or self._past_q + self._past_leverage > 0.25 or self.shift > 0.5:
             self._judge_slow(now_us)
 
-    def _judge_quick(self, status: int, numbers: list[float], time_us: int, now_us: int) -> None:
+    def _judge_quick(self, result: Result, now_us: int) -> None:
         changed = []
-        for kind, bit, far, delay in self._quick:
-            present = status & bit != 0
+        for kind, alarm in _QUICK.items():
+            present, delay = result.status & alarm.flag != 0, self._delays[kind]
             if present or not delay.idle:
-                marginal = bool(far) and not any(numbers[place] > limit for place, limit in far)
-                if delay.observe(present, time_us, marginal=marginal):
-                    changed.append((kind, delay.on))
-        for kind in (kind for kind, on in changed if not on):
+                marginal = present and bool(alarm.diagnostics) and not self._far(alarm, result)
+                if delay.observe(present, result.time_us, marginal=marginal):
+                    changed.append(kind)
+        for kind in (kind for kind in changed if not self._delays[kind].on):
             self._set(kind, None, now_us)
-        for kind in (kind for kind, on in reversed(changed) if on):
-            self._set(kind, _QUICK[kind][2], now_us)
-        self._busy = not all(check[3].idle for check in self._quick)
+        for kind in (kind for kind in reversed(changed) if self._delays[kind].on):
+            self._set(kind, _QUICK[kind].message, now_us)
+        self._counting = not all(delay.idle for delay in self._delays.values())
 
     def _judge_slow(self, now_us: int) -> None:
         levels = self._past_q, self._past_leverage, self.shift
-        for level, (kind, (on, off, message)) in zip(levels, _SLOW.items(), strict=True):
-            if level < off if kind in self._slow_on else level > on:
+        for level, (kind, warning) in zip(levels, _SLOW.items(), strict=True):
+            if level < warning.off_below if kind in self._slow_on else level > warning.on_above:
                 self._slow_on ^= {kind}
-                self._set(kind, message if kind in self._slow_on else None, now_us)
+                self._set(kind, warning.message if kind in self._slow_on else None, now_us)
 
     def clear(self, now_us: int) -> None:
         """The calibration is no longer the one in use."""
-        for *_, delay in self._quick:
+        for delay in self._delays.values():
             delay.force(False)
-        self._busy, self._slow_on = False, set()
+        self._counting, self._slow_on = False, set()
         self._past_q = self._past_leverage = self.shift = 0.0
         for kind in (*reversed(_SLOW), *_QUICK):
             self._set(kind, None, now_us)

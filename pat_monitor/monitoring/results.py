@@ -1,96 +1,108 @@
-"""Readings and results in the compact form in which they are stored."""
+"""What calibrations and their corrections make of readings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pat_monitor.acquisition.events import Reading
+from pat_monitor.chemometrics import model
 from pat_monitor.chemometrics.arrays import Floats, Ints
-
-# A result is a row of numbers: these, then `PER_PROPERTY` for each property. NaN stands for absent.
-DIAGNOSTICS = ("q", "t2", "leverage", "neighbour")
-PER_PROPERTY = ("value", "frozen", "half_width", "revision")
-VALUE, FROZEN, HALF_WIDTH, REVISION = range(len(PER_PROPERTY))
-
-
-def offset(column: int) -> int:
-    """Where the numbers of the property in `column` start; given the count of properties, a row's length."""
-    return len(DIAGNOSTICS) + len(PER_PROPERTY) * column
+from pat_monitor.chemometrics.drift import Features
+from pat_monitor.chemometrics.scores import Scores
+from pat_monitor.chemometrics.status import UNUSABLE
+from pat_monitor.monitoring.measurements import Admitted
 
 
-class Layout(NamedTuple):
-    """How to read a reading's bytes: the spectrum, then each tag as a float64."""
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Results:
+    """A block of results, one a row. NaN stands for a number that is absent."""
 
-    dtype: str
-    points: int
-    axis: bytes | None  # float64
-    tags: tuple[str, ...]
+    time_us: Ints
+    status: Ints
+    diagnostics: Mapping[str, Floats]  # by name, such as "q"
+    value: Floats  # (rows, properties), like those below: the corrected prediction
+    frozen: Floats  # the calibration's own
+    half_width: Floats  # of the 95% interval around `value`
+    revision: Floats  # of the correction
 
     @classmethod
-    def of(cls, spectrum: NDArray[Any] | None, axis: Floats | None, tags: tuple[str, ...]) -> "Layout":
-        dtype, points = ("<f8", 0) if spectrum is None else (spectrum.dtype.str, spectrum.size)
-        return _shared(cls(dtype, points, None if axis is None else np.asarray(axis, "<f8").tobytes(), tags))
+    def uncorrected(cls, time_us: Ints, status: Ints, scores: Scores) -> Self:
+        absent = np.full(len(status), np.nan)
+        return cls(
+            time_us=time_us,
+            status=status | scores.status,
+            diagnostics={name: absent if one is None else one for name, one in scores.diagnostics.items()},
+            value=scores.predictions,
+            frozen=scores.predictions,
+            half_width=scores.half_widths,
+            revision=np.zeros(scores.predictions.shape),
+        )
 
-    @property
-    def axis_values(self) -> Floats | None:
-        return None if self.axis is None else np.frombuffer(self.axis, "<f8")
+    @classmethod
+    def blank(cls, time_us: Ints, status: Ints, properties: int) -> Self:
+        """For readings that could not be scored."""
+        absent = np.full((len(status), properties), np.nan)
+        return cls(
+            time_us=time_us,
+            status=status,
+            diagnostics=dict.fromkeys(model.DIAGNOSTICS, np.full(len(status), np.nan)),
+            value=absent,
+            frozen=absent,
+            half_width=absent,
+            revision=absent,
+        )
 
-    @property
-    def size(self) -> int:
-        return self.points * np.dtype(self.dtype).itemsize + 8 * len(self.tags)
-
-    def unpack(self, data: bytes, count: int) -> tuple[NDArray[Any] | None, Floats | None]:
-        """The spectra and tags of `count` readings laid end to end, one a row."""
-        rows = np.frombuffer(data, np.uint8).reshape(count, self.size)
-        split = self.size - 8 * len(self.tags)
-        return (
-            rows[:, :split].view(self.dtype) if self.points else None,
-            rows[:, split:].view("<f8") if self.tags else None,
+    def with_numbers(self, time_us: Ints, status: Ints, change: Callable[[Floats], Floats]) -> "Results":
+        """Other rows, whose numbers come from passing each column of these through `change`."""
+        return Results(
+            time_us=time_us,
+            status=status,
+            diagnostics={name: change(column) for name, column in self.diagnostics.items()},
+            value=change(self.value),
+            frozen=change(self.frozen),
+            half_width=change(self.half_width),
+            revision=change(self.revision),
         )
 
 
-@lru_cache(maxsize=256)
-def _shared(layout: Layout) -> Layout:
-    """Equal layouts become one object, which is then known without comparing axes."""
-    return layout
+@dataclass(slots=True)
+class Result:
+    """One row of a block of results."""
 
+    block: Results
+    row: int
+    time_us: int
+    status: int
+    arrived_s: float  # on the steady clock
+    scores: Scores | None  # of the whole block; None if it could not be scored
 
-class Inputs(NamedTuple):
-    """One reading's spectrum and tags."""
+    def diagnostic(self, name: str) -> float:
+        return self.block.diagnostics[name].item(self.row)
 
-    layout: Layout
-    data: bytes
+    def value(self, column: int) -> float:
+        return self.block.value.item(self.row, column)
 
-
-class Scored(NamedTuple):
-    """Results that were computed together, one a row."""
-
-    readings: list[int]  # indexes into `Taken.readings`
-    calibrations: list[str]  # ids; "" where no calibration applies
-    shadow: list[bool]
-    status: list[int]
-    numbers: Floats
-
-
-class Taken(NamedTuple):
-    """What is to be stored of some readings."""
-
-    readings: Sequence[Reading]
-    layouts: list[Layout]
-    data: bytes  # the readings, end to end
-    starts: list[int]  # of each in `data`
-    scored: list[Scored]
+    def features(self, column: int) -> Features | None:
+        """What a drift correction needs to know of the reading, if that was usable."""
+        if self.scores is None or self.status & UNUSABLE:
+            return None
+        return Features.of(self.scores, column, self.block.time_us / 1e6)[self.row : self.row + 1]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Results:
-    """Stored results of one stream under one calibration, in time order."""
+class ResultsBlock:
+    """Results that were computed together, and whose they are."""
 
-    times_us: Ints
-    status: Ints
-    batches: Sequence[str | None]
-    numbers: Floats
+    results: Results
+    readings: list[int]  # for each row, an index into `Scored.readings`
+    calibrations: list[str]  # ids; "" where no calibration applies
+    shadow: list[bool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    """Readings with all their results: what is to be stored of a delivery."""
+
+    readings: list[Admitted]
+    blocks: list[ResultsBlock]

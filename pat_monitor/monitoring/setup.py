@@ -13,6 +13,8 @@ from pat_monitor.monitoring.calibration_set import CalibrationSet, distinct_name
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
+    """A configuration file with the calibrations that it names."""
+
     site: Site
     calibration_sets: Mapping[str, CalibrationSet]  # by stream
     calibrations: Mapping[str, Calibration]  # by id
@@ -81,7 +83,7 @@ def source_problems(stream: Stream, servers: Collection[str]) -> Iterator[str]:
             ".write.heartbeat_node: it is missing. A monitor that is killed leaves its last value Good, and "
             "only a heartbeat shows that. Name a node for it, or decline with write.without_heartbeat = true"
         )
-    moves = stream.lab and stream.lab.mode in ("automatic", "approve")
+    moves = stream.lab and stream.lab.moves_value
     for name, settings in stream.properties.items():
         if moves and settings.write_node and settings.cap is None:
             yield f".properties.{name}.cap: a corrected value that is written back needs one"
@@ -114,7 +116,18 @@ def calibration_problems(stream: Stream, loaded: Mapping[Path, Calibration]) -> 
 
 
 def shared_outputs(streams: Mapping[str, Stream]) -> Iterator[str]:
-    written = Counter((s.write_server, node) for s in streams.values() for node in s.write_nodes)
-    for (_, node), count in written.items():
+    """Nodes that are written twice, or written and also read as a lab's."""
+    written = [(s.write_server, node) for s in streams.values() for node in s.write_nodes]
+    for (_, node), count in Counter(written).items():
         if count > 1:
             yield f"streams: {count} values are written to {node}; give each its own node"
+    by_index = {(server, node.partition(";")[2]): node for server, node in written if node.startswith("ns=")}
+    for server, node in written:
+        if node.startswith("nsu=") and (other := by_index.get((server, node.partition(";")[2]))):
+            yield f"streams: {other} may be {node}, and both are written; name each by its namespace's URI"
+    outputs = set(written)
+    for name, stream in streams.items():
+        nodes = stream.lab and stream.lab.opcua
+        for node in nodes.values.values() if nodes else ():
+            if nodes and (nodes.server or stream.server, node) in outputs:
+                yield f"streams.{name}.lab.opcua.values: the monitor itself writes {node}; name the lab's node"

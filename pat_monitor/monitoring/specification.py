@@ -20,6 +20,8 @@ def specification_limits(settings: PropertySettings) -> dict[str, tuple[float, f
 
 
 class Specification:
+    """The specification alarms of one property, whichever calibration predicts it."""
+
     def __init__(
         self, board: AlarmBoard, stream: str, name: str, limits: PropertySettings, settings: Alarms
     ) -> None:

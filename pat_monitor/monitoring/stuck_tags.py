@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from math import isnan, nan
 from typing import NamedTuple
 
 import numpy as np
 
+from pat_monitor.acquisition.events import Reading
 from pat_monitor.chemometrics.calibration import Calibration
 
 _FEWEST_CHANGES = 10  # before a tag's own longest rest counts
@@ -40,7 +42,6 @@ def tag_habits(calibration: Calibration) -> dict[str, Habit]:
 class _Rest:
     """How long a tag has had its value, and the longest that it kept one before."""
 
-    habit: Habit
     value: float = nan
     since_us: int = 0
     readings: int = 0
@@ -50,7 +51,7 @@ class _Rest:
     stuck: bool = False
     was_stuck: bool = False
 
-    def observe(self, value: float, time_us: int, age_s: float) -> bool:
+    def observe(self, value: float, time_us: int, age_s: float, habit: Habit) -> bool:
         rest_us = time_us - self.since_us
         if value != self.value:
             # A long rest counts as one of the tag's own once it has recurred, as after each ramp.
@@ -64,11 +65,11 @@ class _Rest:
         if self.changes >= _FEWEST_CHANGES:
             long = self.readings > _TIMES_LONGER * self.longest_readings
             self.stuck |= long and rest_us > _TIMES_LONGER * self.longest_us
-        elif self.habit.measured:
+        elif habit.measured:
             long = self.readings > max(_FIRST_REST_READINGS, _TIMES_LONGER * self.longest_readings)
             self.stuck |= long and rest_us > _FIRST_REST_S * 1e6
         if age_s > _OLDEST_S and not self.changes:
-            self.stuck |= not (self.habit.rests or value in self.habit.levels)
+            self.stuck |= not (habit.rests or value in habit.levels)
         return self.stuck
 
 
@@ -77,36 +78,24 @@ class StuckTags:
 
     def __init__(self) -> None:
         self._rests: dict[str, _Rest] = {}
-        self._were_stuck: dict[str, float] = {}
         self.names: list[str] = []  # those that were stuck, when last any was
 
-    @property
-    def watching(self) -> bool:
-        return bool(self._rests)
-
-    def remember(self, values: Mapping[str, float]) -> None:
-        """Recall the values at which tags were stuck, so that a restart doesn't free them."""
-        self._were_stuck = dict(values)
-
-    def stuck_values(self) -> dict[str, float]:
+    def stuck_at(self) -> dict[str, float]:
         return {name: rest.value for name, rest in self._rests.items() if rest.stuck}
 
-    def configure(self, habits: Mapping[str, Habit]) -> None:
-        before, self._rests = self._rests, {}
-        for name, habit in habits.items():
-            value = self._were_stuck.pop(name, nan)
-            self._rests[name] = before.get(name) or _Rest(habit, value, stuck=not isnan(value))
+    def recall(self, stuck_at: Mapping[str, float]) -> None:
+        """Take the tags that were stuck before a restart, which must not free them."""
+        for name, value in stuck_at.items():
+            rest = self._rests.setdefault(name, _Rest())
+            rest.value, rest.stuck = value, True
 
-    def observe(
-        self, names: Sequence[str], values: Sequence[float], ages_s: Sequence[float], time_us: int
-    ) -> bool:
-        """Take the next usable reading's tags, and say whether any is stuck."""
-        stuck = [
-            name
-            for place, (name, value) in enumerate(zip(names, values, strict=False))
-            if (rest := self._rests.get(name))
-            and not isnan(value)
-            and rest.observe(value, time_us, ages_s[place] if ages_s else 0.0)
-        ]
+    def observe(self, reading: Reading, names: Sequence[str], habits: Mapping[str, Habit]) -> bool:
+        """Take the next usable reading, and say whether any of the tags in `habits` is stuck."""
+        stuck = []
+        for name, value, age_s in zip(names, reading.tags, reading.tag_ages_s or repeat(0.0), strict=False):
+            if name in habits and not isnan(value):
+                rest = self._rests.get(name) or self._rests.setdefault(name, _Rest())
+                if rest.observe(value, reading.time_us, age_s, habits[name]):
+                    stuck.append(name)
         self.names = stuck or self.names
         return bool(stuck)

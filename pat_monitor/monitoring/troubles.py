@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pat_monitor.acquisition.events import Now, Trouble, storable
 from pat_monitor.monitoring.alarms import AlarmBoard
-from pat_monitor.monitoring.stream import StreamState
+from pat_monitor.monitoring.stream import RunningStream
 
 LINK_DELAY_S = 2.0  # a link that is back sooner has lost nothing
 _REMINDER_S = 30.0  # after a start or a reload, sources have this long to say that a fault still stands
@@ -12,7 +12,9 @@ _ALARMS = {"link": "link_lost", "node": "input_fault", "lab_source": "lab_source
 
 
 class Troubles:
-    def __init__(self, board: AlarmBoard, streams: Mapping[str, StreamState]) -> None:
+    """The faults that each source has reported, and which servers are connected."""
+
+    def __init__(self, board: AlarmBoard, streams: Mapping[str, RunningStream]) -> None:
         self._board, self._streams = board, streams
         self._problems: dict[tuple[str, str], dict[str, str]] = {}  # by kind and subject, then by source
         self._down_since_s: dict[str, float] = {}
@@ -49,7 +51,7 @@ class Troubles:
     def reconsider(self, now: Now) -> None:
         self._review_s = now.steady_s + _REMINDER_S
         for stream in self._streams.values():
-            stream.set_link(self._board.is_active("", "link_lost", stream.settings.server or ""), now)
+            stream.input.set_link(self._board.is_active("", "link_lost", stream.settings.server or ""), now)
             if not (stream.settings.gate or stream.settings.adi):
                 stream.set_gate(False, now)
 
@@ -59,7 +61,7 @@ class Troubles:
         if self._review_s is not None and now.steady_s >= self._review_s:
             self._review_s = None
             for name, stream in self._streams.items():
-                if not stream.link_lost:
+                if not stream.state.link_lost:
                     for kind in ("node", "lab_source", "write"):
                         self._announce(kind, name, now)
                 else:
@@ -74,7 +76,7 @@ class Troubles:
             self._board.set("", "link_lost", subject, message, now.wall_us)
             for stream in self._streams.values():
                 if stream.settings.server == subject:
-                    stream.set_link(message is not None, now)
+                    stream.input.set_link(message is not None, now)
 
 
 def link_source(server: str) -> str:

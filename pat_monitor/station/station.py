@@ -1,71 +1,72 @@
-"""Deliveries and ticks in; stored results, corrections and alarms out."""
+"""Joins monitoring and the lab to the store. It asks them, commits what they decide, and then applies it."""
 
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import groupby, pairwise
-from statistics import median
 
-from pat_monitor.acquisition.events import Delivery, LabValue, Now, Reading, Trouble
-from pat_monitor.acquisition.timeline import DAY_US, is_set_right
+from pat_monitor.acquisition.events import LATEST_US, Delivery, LabValue, Now, Reading, Trouble
+from pat_monitor.acquisition.timeline import is_set_right
 from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.streams import Stream
+from pat_monitor.errors import InputError
 from pat_monitor.files.times import time_text
+from pat_monitor.lab.alarms import in_force
+from pat_monitor.lab.change_control import standing_promotions
+from pat_monitor.lab.correction import MONITOR, Author, Key, Track
+from pat_monitor.lab.desk import Agenda, Desk, LabState
 from pat_monitor.lab.versions import Origin
 from pat_monitor.monitoring.alarms import AlarmBoard
 from pat_monitor.monitoring.calibration_set import CalibrationSet
-from pat_monitor.monitoring.lane import Lane
+from pat_monitor.monitoring.correcting import InForce
 from pat_monitor.monitoring.monitor import Monitor
-from pat_monitor.monitoring.pace import Pace
-from pat_monitor.monitoring.scoring import Banks
+from pat_monitor.monitoring.running_calibration import RunningCalibration
+from pat_monitor.monitoring.scoring import Scorers
 from pat_monitor.monitoring.setup import Setup
-from pat_monitor.monitoring.stream import BACKFILLED, StreamState
-from pat_monitor.monitoring.stuck_tags import Habit
-from pat_monitor.station import calibration_sets, renaming
-from pat_monitor.station.lab_desk import Agenda, LabDesk
-from pat_monitor.station.lab_habits import note_habits
-from pat_monitor.station.learning import MONITOR, Learning
-from pat_monitor.station.storage import Storage, stored_alarms
+from pat_monitor.monitoring.stream import RunningStream, StreamPlan
+from pat_monitor.station import renaming
+from pat_monitor.station.lab_work import LabWork
+from pat_monitor.station.recall import recall, unheard
+from pat_monitor.station.storage import Storage
 from pat_monitor.store.database import StoreError
-from pat_monitor.store.readings import LATEST_US
 from pat_monitor.store.renaming import rename_records, rename_results
 from pat_monitor.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_MOST_UNSTORED_LAB_VALUES = 100_000
-
 
 class Station:
-    def __init__(self, store: Store, setup: Setup, now: Now) -> None:
-        self.store, self.board = store, AlarmBoard(stored_alarms(store))
-        self.monitor, self.storage = Monitor(self.board), Storage(store, self.board)
+    """All streams of one configuration, with their store.
+
+    For a replay, `recorded_us` are the times of its first readings. Each reading then arrives at its own time.
+    """
+
+    def __init__(self, store: Store, setup: Setup, now: Now, recorded_us: Sequence[int] = ()) -> None:
+        self.store, self.board = store, AlarmBoard(store.notes.alarms())
+        self.monitor = Monitor(self.board, recorded=bool(recorded_us))
         self.streams = self.monitor.streams
-        self.learning = Learning(store, self.monitor)
-        self.desk = LabDesk(store, self.learning)
-        # What waits for the records while they can't be written.
-        self._inbox: deque[tuple[LabValue, Origin]] = deque(maxlen=_MOST_UNSTORED_LAB_VALUES)
-        self._resets: dict[str, tuple[int, str]] = {}
-        self._late: dict[str, set[int]] = {}
-        self._last_batches: dict[str, str | None] = {}
+        self.storage, self.lab_work = Storage(store, self.board), LabWork(store, self.monitor)
+        self.desks: dict[str, Desk] = {}  # of the streams that have a lab
+        self._recorded_us = recorded_us
         self._stuck: dict[str, dict[str, float]] = store.notes.all("stuck tags")  # as stored
-        self._note_restore(now)
+        self.storage.note_restore(now)
         self.configure(setup, now)
+
+    def stream(self, name: str) -> RunningStream:
+        if name not in self.streams:
+            raise InputError(f"There is no stream {name!r}. `pat-monitor status` lists those there are.")
+        return self.streams[name]
+
+    def track(self, stream: RunningStream, running: RunningCalibration, name: str) -> Track | None:
+        """The correction of one property of one calibration; None on a stream with no lab."""
+        desk = self.desks.get(stream.name)
+        return desk.state.tracks[Key(stream.name, running.id, name)] if desk else None
 
     def configure(self, setup: Setup, now: Now) -> None:
         """Take up a configuration whole or, if that raises, not at all."""
-        store, site = self.store, setup.site
-        self.learning.begin_loading()
+        store, by = self.store, Author(time_us=now.wall_us, serial=0)
         renamed = renaming.renamed_streams(store, self.board, setup)
-        for name, formers in store.notes.all("former names").items():
-            if formers[-1] not in site.streams:
-                rename_results(store, formers[-1], name)  # in case the monitor stopped half-way
-        streams = {
-            name: self.streams.get(name) or self._recall(name, renamed.get(name, name), now)
-            for name in site.streams
-        }
         with store.records.transaction():
             for id in setup.files.keys() - store.archive.names().keys():
                 store.archive.add(id, *setup.files[id])
@@ -73,285 +74,228 @@ class Station:
             for name, old in renamed.items():
                 rename_records(store, old, name)
                 store.journal.write(now.wall_us, MONITOR, "stream renamed", name, was=old)
-                store.records.after_commit(partial(self._take_over, old, name, now))
-            for name, stream in streams.items():
-                store.notes.put("nodes", name, renaming.nodes_of(site.streams[name]))
-                calibration_sets.forget_promotions(store, name, setup.calibration_sets[name])
-                calibration_set, pending = calibration_sets.choose(
-                    store, name, site.streams[name], setup.calibration_sets[name]
-                )
-                self.line_up(
-                    stream, site.streams[name], calibration_set, pending, setup.calibrations, now.wall_us
-                )
-        self.setup, self.monitor.banks = setup, Banks()
+            stored_as = renaming.results_left_behind(store, setup)
+            streams = []
+            for name, settings in setup.site.streams.items():
+                configured = setup.calibration_sets[name]
+                store.notes.put("nodes", name, renaming.nodes_of(settings))
+                store.notes.put("promotions", name, standing_promotions(store.notes.promotions(name), configured) or None)
+                chosen = store.notes.chosen_calibrations(name, settings, configured)
+                plan = self.plan(name, settings, *chosen, setup.calibrations, by)
+                streams.append(self._running(plan, stored_as.get(name, name), now))
+            states = self.lab_work.load(streams, self.desks, now.wall_us)
+        self.setup, self.monitor.scorers = setup, Scorers()
+        self._take_over(renamed, stored_as, now)
         self.streams.clear()
-        self.streams.update(streams)
-        servers = {server for settings in site.streams.values() for server in settings.servers}
-        for alarm in self.board.listed():
-            if alarm.stream not in streams if alarm.stream else alarm.subject not in {"", *servers}:
-                self.board.remove(alarm, now.wall_us)
+        for stream in streams:
+            self.install(stream, states[stream.name], now)
+        self.desks = {name: desk for name, desk in self.desks.items() if name in self.streams}
+        servers = {server for settings in setup.site.streams.values() for server in settings.servers}
+        self.board.keep_only(self.streams.keys(), servers, now.wall_us)
         self.monitor.troubles.reconsider(now)
         self.storage.flush(now)
 
-    def _take_over(self, old: str, name: str, now: Now) -> None:
-        """Give a renamed stream what is not in the records."""
-        self.board.rename(old, name, now.wall_us)
-        self._inbox = deque(
-            (
-                (replace(value, stream=name) if value.stream == old else value, origin)
-                for value, origin in self._inbox
-            ),
-            _MOST_UNSTORED_LAB_VALUES,
-        )
-        with self.storage.attempt(now):
-            rename_results(self.store, old, name)
+    def plan(
+        self, name: str, settings: Stream, chosen: CalibrationSet, pending: CalibrationSet | None,
+        at_hand: Mapping[str, Calibration], by: Author,
+    ) -> StreamPlan:  # fmt: skip
+        """Put on record which calibrations a stream runs from now on. It needs an open transaction."""
+        store, before = self.store, self.store.notes.calibration_set(name)
+        if before is None or not before.publishes_as(chosen):
+            live = {id: chosen.names[id] for id in chosen.live}
+            store.journal.write(by.time_us, by.who, "calibrations changed", name, "", by.why, live=live)
+        store.notes.put_calibration_set(name, chosen)
+        calibrations = {id: at_hand.get(id) or store.archive.load(id) for id in (*chosen.live, *chosen.shadow)}
+        habits = [store.archive.tag_habits(id) for id in chosen.live if calibrations[id].tags]
+        return StreamPlan(
+            name=name, settings=settings, calibration_set=chosen, pending=pending, calibrations=calibrations,
+            tag_habits={tag: habit for one in habits for tag, habit in one.items()},
+        )  # fmt: skip
 
-    def _note_restore(self, now: Now) -> None:
-        """What people did after a backup was made is not in it."""
-        store = self.store
-        if store.restored:
-            made_us = max((entry.time_us for entry in store.journal.latest(1)), default=now.wall_us)
-            with store.records.transaction():
-                store.notes.put("restores", "last", [made_us, now.wall_us])
-                store.journal.write(now.wall_us, MONITOR, "backup restored", made_us=made_us)
-            message = f"The state is a backup from {time_text(made_us)}, and lacks what people changed since"
-            self.board.set("", "store_restored", "", message, now.wall_us)
-            store.restored = False
-        if restored := store.notes.get("restores", "last"):
-            self.desk.restored = restored[0], restored[1]
+    def _running(self, plan: StreamPlan, stored_as: str, now: Now) -> RunningStream:
+        if before := self.streams.get(plan.name):
+            return RunningStream(plan, before.state, self.board, before)
+        state = unheard(now, self._recorded_us)
+        if not self._recorded_us:
+            with self.storage.attempt(now):
+                state = recall(self.store, stored_as, plan, now)
+        return RunningStream(plan, state, self.board)
 
-    def line_up(
-        self, stream: StreamState, settings: Stream, calibration_set: CalibrationSet, pending: CalibrationSet | None,
-        calibrations: Mapping[str, Calibration], now_us: int, who: str = MONITOR, why: str = "",
-    ) -> None:  # fmt: skip
-        """Give a stream its calibrations and their corrections, once the open transaction is committed."""
-        calibration_sets.record(self.store, stream.name, calibration_set, now_us, who, why)
-        lanes = []
-        for id in (*calibration_set.live, *calibration_set.shadow):
-            calibration = calibrations.get(id) or self.store.archive.load(id)
-            lanes.append(
-                Lane(
-                    stream.name,
-                    settings,
-                    calibration,
-                    calibration_set.names[id],
-                    shadow=id in calibration_set.shadow,
-                )
-            )
-            if settings.lab:
-                self.learning.load(lanes[-1], stream.lanes.get(id), now_us)
-        habits: dict[str, Habit] = {}
-        for id in (lane.id for lane in lanes if lane.calibration.tags and not lane.shadow):
-            habits |= self.store.archive.tag_habits(id)
+    def _take_over(self, renamed: Mapping[str, str], stored_as: Mapping[str, str], now: Now) -> None:
+        """Give renamed streams what is not in the records."""
+        for name, old in renamed.items():
+            self.board.rename(old, name, now.wall_us)
+            if old in self.desks:
+                self.desks[name] = self.desks.pop(old)
+        for name, old in stored_as.items():
+            with self.storage.attempt(now):
+                rename_results(self.store, old, name)
 
-        def install() -> None:
-            stream.configure(settings, calibration_set, pending, lanes, habits, now_us)
-            for name in stream.properties if settings.lab else ():
-                note_habits(self.store, stream, name, now_us)
-            stream.judge_corrections(now_us)
+    def install(self, stream: RunningStream, state: LabState, now: Now) -> None:
+        """Put a stream to work, once all that it rests on is committed."""
+        self.streams[stream.name] = stream
+        stream.begin(now.wall_us)
+        if stream.settings.lab is None:
+            self.desks.pop(stream.name, None)
+        else:
+            self.desks.setdefault(stream.name, Desk(batch=self.store.notes.get("batches", stream.name)))
+            self.apply(stream, state, now)
 
-        self.store.records.after_commit(install)
+    def apply(self, stream: RunningStream, state: LabState, now: Now) -> None:
+        """Publish with a stream's corrections as they were just committed."""
+        desk = self.desks[stream.name]
+        desk.state, corrections = state, defaultdict(list)
+        for key, track in state.tracks.items():
+            # A new batch gets no old correction, also while its reset waits for the store.
+            corrections[key.calibration].append(InForce() if desk.awaits_reset else in_force(track))
+        stream.follow_lab({id: tuple(corrections[id]) for id in stream.calibrations}, state.expected, now.wall_us)
 
-    def _recall(self, name: str, stored_as: str, now: Now) -> StreamState:
-        """A stream as its last stored readings left it."""
-        stream, readings = StreamState(name, self.board, Pace(now.steady_s, None)), self.store.readings
-        with self.storage.attempt(now):
-            # A clock that was far ahead leaves readings in the future. The last to be stored are what counts.
-            ends = [
-                readings.rows(stored_as, last_us, last_us)[-1]
-                for before_us in (now.wall_us + DAY_US, LATEST_US)
-                for last_us in readings.times(stored_as, before_us, -1)
-            ]
-            if last := max(ends, key=lambda row: (row.block, row.time_us), default=None):
-                times_us = readings.times(stored_as, last.time_us + 1, -10)
-                if len(times_us) > 3:
-                    stream.pace = Pace(now.steady_s, median(a - b for a, b in pairwise(times_us)) / 1e6)
-                stream.last_us, stream.batch = last.time_us, last.batch
-                stream.clock.remember(last.status)
-                if inputs := readings.inputs([last])[0]:
-                    spectrum = inputs.data[: len(inputs.data) - 8 * len(inputs.layout.tags)]
-                    stream.admission.remember(spectrum, last.status)
-        stream.stuck_tags.remember(self._stuck.get(stored_as, {}))
-        self._last_batches[name] = self.store.notes.get("batches", stored_as)
-        return stream
+    def deliver(self, delivery: Delivery, now: Now, source: str = "", origin: Origin = "node") -> None:
+        """Store all of a delivery, or raise the storage alarm.
 
-    def deliver(self, delivery: Delivery, now: Now | None, source: str = "", origin: Origin = "node") -> None:
-        """Store all of a delivery, or raise the storage alarm. With no `now`, readings keep their own time.
-
-        A lab value counts for the readings whose time is after the time at which it was reported.
+        A lab value counts for the readings whose time is after the time at which it was reported. So the
+        readings go to the monitor in blocks, which end wherever a stream has lab work to do.
         """
-        last = now or Now.at(delivery.readings[-1].time_us if delivery.readings else 0)
-        for trouble in delivery.troubles:
-            self.monitor.troubles.report(trouble, source, last)
-        if delivery.gaps:
-            for gap in delivery.gaps:
-                if stream := self.streams.get(gap.stream):
-                    stream.gaps, stream.lost = stream.gaps + 1, stream.lost + (gap.missing or 0)
-            self.storage.add_gaps(delivery.gaps)
-            self.storage.flush(last)  # before the readings after them, from which a restart would resume
-        waiting: dict[str, deque[LabValue]] = {}
+        self._note_faults(delivery, source, now)
+        reported: defaultdict[str, deque[LabValue]] = defaultdict(deque)
         for value in sorted(delivery.lab_values, key=_reported_us):
-            waiting.setdefault(value.stream, deque()).append(value)
-
-        block: list[Reading] = []
-        newest: dict[str, int] = {}
-        late: set[tuple[str, int]] = set()
-        for reading in delivery.readings:
-            name, time_us = reading[0], reading[1]
-            if (stream := self.streams.get(name)) is None:
-                continue
-            newest_us = newest.get(name, stream.last_us)
-            if now and newest_us is not None and is_set_right(newest_us, time_us, now.wall_us):
+            reported[value.stream].append(value)
+        (readings, late), block = self._new_readings(delivery.readings, now), []
+        for reading in readings:
+            desk, values = self.desks.get(reading.stream), reported.get(reading.stream)
+            if desk and (desk.changes_batch(reading) or (values and _reported_us(values[0]) < reading.time_us)):
                 block = self._take(block, now)
-                stream.last_us = newest_us = None
-            if newest_us is not None and time_us <= newest_us:
-                block = self._take(block, now) if name in newest else block
-                newest.pop(name, None)
-                if (name, time_us) not in late and not self._is_stored(reading, last):
-                    late.add((name, time_us))
-                    block.append(reading._replace(status=reading.status | BACKFILLED))
-                continue
-            if stream.settings.lab is None:
-                newest[name] = time_us
-                block.append(reading)
-                continue
-            values = waiting.get(name)
-            new_batch = reading[6] is not None and reading[6] != self._last_batches[name]
-            if new_batch or (values and _reported_us(values[0]) < time_us):
-                block = self._take(block, now)
-                while values and _reported_us(values[0]) < time_us:
-                    self._inbox.append((values.popleft(), origin))
-                if new_batch:
-                    self._change_batch(stream, reading)
-                self._attend([stream], now or Now.at(time_us))
-            newest[name] = time_us
+                while values and _reported_us(values[0]) < reading.time_us:
+                    desk.values.append((values.popleft(), origin))
+                self._before(reading, desk, now)
             block.append(reading)
-            agenda = self.desk.agendas[name]
-            agenda.count += 1
-            if (time_us >= agenda.due_us or agenda.count >= agenda.due_count) and self.storage.working:
+            if desk and desk.due_after(reading) and self.storage.working:
                 block = self._take(block, now)
-                self._attend([stream], now or Now.at(time_us))
-        self._take(block, now)
-        for name, time_us in late:
-            self._late.setdefault(name, set()).add(time_us)
-        self._inbox.extend((value, origin) for values in waiting.values() for value in values)
-        if self._inbox or self._late:
-            self._attend((), last)
-        self.storage.flush(last)
+                self._attend([reading.stream], self._arrival(reading, now))
+        self._take([*block, *late], now)
+        for reading in (one for one in late if one.stream in self.desks):
+            self.desks[reading.stream].late_us.add(reading.time_us)
+        for name in reported.keys() & self.desks.keys():
+            self.desks[name].values.extend((value, origin) for value in reported[name])
+        touched = dict.fromkeys([*reported, *(reading.stream for reading in late)])
+        self._attend([name for name in touched if name in self.desks and self.desks[name].has_news], now)
+        self.storage.flush(now)
 
-    def _is_stored(self, reading: Reading, now: Now) -> bool:
-        if self.storage.is_waiting(reading):
-            return True
-        with self.storage.attempt(now):
-            return bool(self.store.readings.rows(reading.stream, reading.time_us, reading.time_us, 1))
-        return True
+    def _note_faults(self, delivery: Delivery, source: str, now: Now) -> None:
+        for trouble in delivery.troubles:
+            self.monitor.troubles.report(trouble, source, now)
+        for gap in delivery.gaps:
+            if stream := self.streams.get(gap.stream):
+                stream.state.gaps += 1
+                stream.state.lost += gap.missing or 0
+        if delivery.gaps:
+            self.storage.add_gaps(delivery.gaps)
+            self.storage.flush(now)  # before the readings after them, from which a restart would resume
 
-    def _take(self, block: list[Reading], now: Now | None) -> list[Reading]:
+    def _new_readings(self, readings: Sequence[Reading], now: Now) -> tuple[list[Reading], list[Reading]]:
+        """Those that are not stored yet: the ones in time order, and the ones that come behind later ones."""
+        in_order, late = [], {}
+        newest_us: dict[str, int] = {}
+        for reading in readings:
+            name, time_us = reading.stream, reading.time_us
+            if name not in self.streams:
+                continue
+            state = self.streams[name].state
+            last_us = newest_us.get(name, state.last_us)
+            if last_us is not None and time_us <= last_us and not is_set_right(last_us, time_us, now.wall_us):
+                late[name, time_us] = reading._replace(status=reading.status | int(Status.BACKFILLED))
+            else:
+                newest_us[name] = time_us
+                in_order.append(reading)
+        for reading in in_order if late else ():
+            late.pop((reading.stream, reading.time_us), None)
+        return in_order, [reading for reading in late.values() if not self.storage.has(reading, now)]
+
+    def _arrival(self, reading: Reading, now: Now) -> Now:
+        return Now.at(reading.time_us) if self.monitor.recorded else now
+
+    def _take(self, block: list[Reading], now: Now) -> list[Reading]:
         """Score and store a block, and return the next one, empty."""
-        if block:
-            last = now or Now.at(block[-1].time_us)
-            if not self.storage.keep(self.monitor.take(block, now), last):
-                for reading in block:
-                    self.streams[reading.stream].lost += 1
+        if block and not self.storage.keep(self.monitor.take(block, now), self._arrival(block[-1], now)):
+            for reading in block:
+                self.streams[reading.stream].state.lost += 1
         return []
 
-    def _change_batch(self, stream: StreamState, reading: Reading) -> None:
-        before, self._last_batches[stream.name] = self._last_batches[stream.name], reading.batch
-        resets = before is not None and stream.settings.batch and stream.settings.batch.on_change == "reset"
-        why = f"the batch changed to {reading.batch}" if resets else ""
-        if why or stream.name not in self._resets:
-            self._resets[stream.name] = reading.time_us, why
-        for lane in stream.lanes.values() if why else ():
-            lane.corrected = False  # also if the reset has to wait for the store
+    def _before(self, reading: Reading, desk: Desk, now: Now) -> None:
+        """Do the lab work that must come before a reading."""
+        stream, arrival = self.streams[reading.stream], self._arrival(reading, now)
+        if desk.changes_batch(reading):
+            desk.enter_batch(reading, stream.settings)
+            self.apply(stream, desk.state, arrival)
+        self._attend([stream.name], arrival)
 
-    def _attend(self, streams: Iterable[StreamState], now: Now) -> None:
-        """Do these streams' lab work, and all that is waiting. Learning pauses while the store fails."""
-        if not self.storage.working:
-            return
-        store, values = self.store, sorted(self._inbox, key=lambda entry: (entry[0].stream, entry[1]))
-        work = {
-            key: [value for value, _ in group]
-            for key, group in groupby(values, lambda e: (e[0].stream, e[1]))
-        }
-        names = {stream.name for stream in streams} | self._late.keys()
-        work |= {(name, "node"): [] for name in names - {name for name, _ in work}}
-        with self.storage.attempt(now):
-            for name, (reset_us, why) in list(self._resets.items()):
-                with store.records.transaction():
-                    store.notes.put("batches", name, self._last_batches[name])
-                    if why and name in self.streams:
-                        self.learning.reset(self.streams[name], None, reset_us, MONITOR, why, now.wall_us)
-                del self._resets[name]
-            for (name, origin), some in work.items():
-                if (stream := self.streams.get(name)) and stream.settings.lab:
-                    self._accept(stream, some, origin, now)
-            self._inbox.clear()
-            self._late.clear()
+    def _attend(self, names: Iterable[str], now: Now) -> None:
+        """Do these streams' lab work. Learning pauses while the store fails."""
+        for name in names:
+            if self.storage.working:
+                with self.storage.attempt(now):
+                    self._record_batch(self.streams[name], self.desks[name], now)
+                    self._work(self.streams[name], self.desks[name], now)
 
-    def _accept(self, stream: StreamState, values: Sequence[LabValue], origin: Origin, now: Now) -> None:
+    def _record_batch(self, stream: RunningStream, desk: Desk, now: Now) -> None:
+        if change := desk.new_batch:
+            with self.store.records.transaction():
+                self.store.notes.put("batches", stream.name, desk.batch)
+                state, by = desk.state, self.lab_work.learning.author(now.wall_us, change.reset_for)
+                if change.reset_for:
+                    state = self.lab_work.reset(stream.name, state, None, change.time_us, by)
+            desk.new_batch = None
+            self.apply(stream, state, now)
+
+    def _work(self, stream: RunningStream, desk: Desk, now: Now) -> None:
         problem = None
         try:
             with self.store.records.transaction():
-                if stream.name in self._late:
-                    self.store.labs.unsettle(stream.name, self._late[stream.name])
-                    self.desk.agendas[stream.name].again.clear()
-                self.desk.accept(stream, values, origin, now.wall_us)
+                state, _ = self.lab_work.accept(stream, desk, list(desk.values), now.wall_us)
         except StoreError:
             raise
         except Exception as error:
-            if self.store.folder is None:
+            if self.monitor.recorded:
                 raise  # a replay has no other streams to protect
             log.exception("%s: lab values could not be processed", stream.name)
-            self.desk.agendas[stream.name] = Agenda(due_us=LATEST_US, due_count=float("inf"))
-            problem = f"Lab work failed with {error!r}, and {len(values)} values were left out"
-        if problem or (values and self.board.is_active(stream.name, "lab_source")):
-            self.monitor.troubles.report(
-                Trouble(kind="lab_source", subject=stream.name, problem=problem), "", now
-            )
+            state = replace(desk.state, agenda=Agenda(due_us=LATEST_US))
+            problem = f"Lab work failed with {error!r}, and {len(desk.values)} values were left out"
+        if problem or (desk.values and self.board.is_active(stream.name, "lab_source")):
+            self.monitor.troubles.report(Trouble(kind="lab_source", subject=stream.name, problem=problem), "", now)
+        desk.values.clear()
+        desk.late_us.clear()
+        self.apply(stream, state, now)
 
     @property
     def caught_up(self) -> bool:
         """Whether every reading and lab value that was delivered is stored."""
-        return not (self._inbox or self.storage.readings_wait)
+        return not (self.storage.readings_wait or any(desk.values for desk in self.desks.values()))
 
     def catch_up(self, now: Now) -> bool:
         """Take one bounded step through the lab work that is waiting, and say whether there is more."""
-        behind = self._behind()[:1]
-        if behind or self._inbox or self._resets or self._late:
-            self._attend(behind, now)
-        return self.storage.working and bool(self._behind())
+        self._attend(self._waiting()[:1], now)
+        return self.storage.working and bool(self._waiting())
 
-    def _behind(self) -> Sequence[StreamState]:
-        agendas = self.desk.agendas
-        return [
-            stream
-            for name, stream in self.streams.items()
-            if stream.settings.lab
-            and (
-                agendas[name].backlog or any(t.behind for lane in stream.lanes.values() for t in lane.tracks)
-            )
-        ]
+    def _waiting(self) -> list[str]:
+        return [name for name, desk in self.desks.items() if desk.has_news or desk.state.behind]
 
     def tick(self, now: Now) -> None:
         self.monitor.tick(now)
         self.storage.tick(now)
-        self._keep_stuck_tags(now)
-        self.storage.flush(now)
-
-    def _keep_stuck_tags(self, now: Now) -> None:
         for name, stream in self.streams.items():
-            stuck = stream.stuck_tags.stuck_values() if stream.stuck_tags.watching else {}
+            stuck = stream.state.stuck_tags.stuck_at() if stream.input.habits else {}
             if stuck != self._stuck.get(name, {}) and self.storage.working:
                 with self.storage.attempt(now):
                     self.store.notes.put("stuck tags", name, stuck or None)
                     self._stuck[name] = stuck
+        self.storage.flush(now)
 
     def close(self, now: Now) -> None:
         """Store what still waits in memory. The log gets each lab value that even so can't be."""
         self.storage.last_try()
-        self._attend((), now)
+        self._attend([name for name, desk in self.desks.items() if desk.has_news], now)
         self.storage.flush(now)
-        for value, _ in self._inbox:
+        for value, _ in (waiting for desk in self.desks.values() for waiting in desk.values):
             log.error(
                 "%s: a lab value could not be stored, so enter it again: %s = %s, drawn at %s",
                 *(value.stream, value.property, value.text or value.value, time_text(value.sampled_us)),

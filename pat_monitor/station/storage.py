@@ -8,8 +8,10 @@ from dataclasses import replace
 
 from pat_monitor.acquisition.events import Gap, Now, Reading
 from pat_monitor.files.times import time_text
-from pat_monitor.monitoring.alarms import Alarm, AlarmBoard
-from pat_monitor.monitoring.results import Taken
+from pat_monitor.monitoring.alarms import AlarmBoard
+from pat_monitor.lab.correction import MONITOR
+from pat_monitor.monitoring.measurements import Admitted
+from pat_monitor.monitoring.results import Scored
 from pat_monitor.store.database import StoreError
 from pat_monitor.store.store import Store
 
@@ -22,23 +24,19 @@ _MOST_WAITING_BYTES = 64 << 20  # of readings that wait for another program's lo
 _STEP_BYTES = 2 << 20  # of those, stored in one go, so that new readings never wait long
 
 
-def stored_alarms(store: Store) -> list[Alarm]:
-    return [Alarm(**state) for state in store.notes.all("alarms").values()]
-
-
-def _memory_bytes(taken: Taken) -> int:
-    """Roughly what a block takes while it waits, with Python's overhead for it and for each reading."""
-    return (
-        len(taken.data) + sum(one.numbers.nbytes for one in taken.scored) + 2000 + 500 * len(taken.readings)
-    )
+def _memory_bytes(scored: Scored) -> int:
+    """Roughly what a delivery takes while it waits, with Python's overhead for it and for each reading."""
+    return 2000 + sum(len(one.data) + 500 for one in scored.readings)
 
 
 class Storage:
+    """Stands between the station and a store that may fail."""
+
     def __init__(self, store: Store, board: AlarmBoard) -> None:
         self._store, self._board = store, board
         self._failed_s: float | None = None
         self._proven = True  # whether readings were stored since the last failure, other than a lock
-        self._waiting: deque[tuple[Taken, Now]] = deque()  # oldest first
+        self._waiting: deque[tuple[Scored, Now]] = deque()  # oldest first
         self._waiting_bytes = 0
         self._waiting_times: set[tuple[str, int]] = set()
         self._gaps: list[Gap] = []
@@ -56,9 +54,24 @@ class Storage:
         """Whether any readings are in memory only, so that a crash would lose them."""
         return bool(self._waiting)
 
-    def is_waiting(self, reading: Reading) -> bool:
-        """Whether a reading of this stream and time waits in memory."""
-        return (reading.stream, reading.time_us) in self._waiting_times
+    def has(self, reading: Reading, now: Now) -> bool:
+        """Whether a reading of this stream and time is stored, or waits in memory. If in doubt, it is."""
+        if (reading.stream, reading.time_us) not in self._waiting_times:
+            with self.attempt(now):
+                return bool(self._store.readings.rows(reading.stream, reading.time_us, reading.time_us, 1))
+        return True
+
+    def note_restore(self, now: Now) -> None:
+        """If the state folder is a backup, put that on record: it lacks what people did since it was made."""
+        store = self._store
+        if store.restored:
+            made_us = max((entry.time_us for entry in store.journal.latest(1)), default=now.wall_us)
+            with store.records.transaction():
+                store.notes.put("restores", "last", [made_us, now.wall_us])
+                store.journal.write(now.wall_us, MONITOR, "backup restored", made_us=made_us)
+            message = f"The state is a backup from {time_text(made_us)}, and lacks what people changed since"
+            self._board.set("", "store_restored", "", message, now.wall_us)
+            store.restored = False
 
     @contextmanager
     def attempt(self, now: Now) -> Iterator[None]:
@@ -78,25 +91,23 @@ class Storage:
     def add_gaps(self, gaps: Sequence[Gap]) -> None:
         self._gaps = [*self._gaps, *gaps][-_MOST_WAITING:]
 
-    def keep(self, taken: Taken, now: Now) -> bool:
+    def keep(self, scored: Scored, now: Now) -> bool:
         """Store readings with their results, now or when a lock has ended. False if they become a gap."""
         if self._waiting:
-            self._store_waiting(now, _STEP_BYTES + _memory_bytes(taken))
+            self._store_waiting(now, _STEP_BYTES + _memory_bytes(scored))
         readings = self._store.readings
         if not self._waiting:
             with self.attempt(now):
-                readings.append(taken, now.wall_us)
+                readings.append(scored, now.wall_us)
                 self._proven = True
                 return True
         worth_waiting = self._waiting or readings.results.locked or readings.spectra.locked
         if not worth_waiting or self._waiting_bytes >= _MOST_WAITING_BYTES:
-            self._lose(taken.readings)
+            self._lose(scored.readings)
             return False
-        # `taken.data` has the spectra too.
-        taken = taken._replace(readings=[reading._replace(spectrum=None) for reading in taken.readings])
-        self._waiting.append((taken, now))
-        self._waiting_bytes += _memory_bytes(taken)
-        self._waiting_times.update((reading.stream, reading.time_us) for reading in taken.readings)
+        self._waiting.append((scored, now))
+        self._waiting_bytes += _memory_bytes(scored)
+        self._waiting_times.update((reading.stream, reading.time_us) for reading in scored.readings)
         return True
 
     def _store_waiting(self, now: Now, step_bytes: int) -> None:
@@ -107,24 +118,24 @@ class Storage:
                 self._store.readings.spectra.check_lock()  # or a growing gap would be recorded in pieces
             self._write_gaps()  # before the readings after them, from which a restart would resume
             while self._waiting and self._waiting_bytes > goal_bytes:
-                taken, arrived = self._waiting[0]
-                self._store.readings.append(taken, arrived.wall_us)
+                scored, arrived = self._waiting[0]
+                self._store.readings.append(scored, arrived.wall_us)
                 self._proven = True
                 self._pop_waiting()
 
-    def _pop_waiting(self) -> Taken:
-        taken, _ = self._waiting.popleft()
-        self._waiting_bytes -= _memory_bytes(taken)
-        self._waiting_times.difference_update((reading.stream, reading.time_us) for reading in taken.readings)
-        return taken
+    def _pop_waiting(self) -> Scored:
+        scored, _ = self._waiting.popleft()
+        self._waiting_bytes -= _memory_bytes(scored)
+        self._waiting_times.difference_update((reading.stream, reading.time_us) for reading in scored.readings)
+        return scored
 
     def _write_gaps(self) -> None:
         if self._gaps or self._unstored:
             self._store.readings.add_gaps([*self._gaps, *self._unstored.values()])
             self._gaps, self._unstored = [], {}
 
-    def _lose(self, readings: Sequence[Reading]) -> None:
-        for stream, time_us, *_ in readings:
+    def _lose(self, readings: Sequence[Admitted]) -> None:
+        for stream, time_us in ((one.stream, one.time_us) for one in readings):
             gap = self._unstored.get(stream) or Gap(
                 stream=stream,
                 after_us=time_us - 1,
@@ -168,8 +179,7 @@ class Storage:
                     change.time_us, change.who, f"alarm {change.what}", alarm.stream, alarm.subject,
                     change.why, alarm=alarm.kind, message=alarm.message, until_us=alarm.shelved_until_us,
                 )  # fmt: skip
-                name = repr((alarm.stream, alarm.kind, alarm.subject))
-                store.notes.put("alarms", name, vars(alarm) if alarm.listed else None)
+                store.notes.put_alarm(alarm)
         self._log_alarms()
         self._board.changes.clear()
         self._logged = 0

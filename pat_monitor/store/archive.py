@@ -10,6 +10,8 @@ from pat_monitor.store.database import Database
 
 
 class Archive:
+    """Calibration files by id."""
+
     def __init__(self, records: Database) -> None:
         self._records = records
         self.load = lru_cache(maxsize=8)(self._load)

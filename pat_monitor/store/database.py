@@ -51,7 +51,6 @@ class Database:
         self._uncached = seldom_read and not read_only and hasattr(os, "posix_fadvise")
         self._descriptor: int | None = None  # kept open, since closing any would release SQLite's locks
         self.trimmed_bytes = 0  # in use after retention last ran
-        self._after_commit: list[Callable[[], None]] = []
         self.locked = False  # by another program, from a refused write until a transaction can begin again
         self._wait_s = _LONG_WAIT_S if read_only else _BRIEF_WAIT_S
         self._is_open = False
@@ -203,11 +202,6 @@ class Database:
         rows = self.execute(sql, *parameters)
         return rows[0][0] if rows else None
 
-    def insert(self, table: str, row: dict[str, object], verb: str = "INSERT") -> None:
-        self.execute(
-            f"{verb} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values()
-        )
-
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """A writer takes its lock first, so that another program's lock refuses the block before it runs."""
@@ -218,17 +212,9 @@ class Database:
             yield
             self.execute("COMMIT")
         except BaseException:
-            self._after_commit.clear()
             with self.faults():
                 self.connection.rollback()
             raise
-        actions, self._after_commit = self._after_commit, []
-        for action in actions:
-            action()
-
-    def after_commit(self, action: Callable[[], None]) -> None:
-        """Change what is in memory only once the open transaction is safe."""
-        self._after_commit.append(action)
 
     def sizes(self) -> tuple[int, int]:
         """Bytes in use, and bytes in the file."""

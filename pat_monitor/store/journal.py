@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from enum import StrEnum
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -9,7 +10,17 @@ from pat_monitor.errors import InputError
 from pat_monitor.store.database import Database
 
 
-class Entry(NamedTuple):
+class JournalAction(StrEnum):
+    """The actions that are read back. Their values are stored and hashed, so they never change."""
+
+    APPROVED = "correction approved"
+    RESET = "correction reset"
+    ROLLED_BACK = "correction rolled back"
+
+
+class JournalEntry(NamedTuple):
+    """One line of the journal."""
+
     serial: int
     time_us: int
     who: str
@@ -26,6 +37,8 @@ def _hash(previous: str, fields: tuple[object, ...]) -> str:
 
 
 class Journal:
+    """Entries are only ever appended."""
+
     def __init__(self, records: Database) -> None:
         self._records = records
 
@@ -48,18 +61,18 @@ class Journal:
     def _written(self) -> int:
         return self._records.value("SELECT seq FROM sqlite_sequence WHERE name = 'journal'") or 0
 
-    def entries(self, stream: str | None = None) -> Iterator[Entry]:
+    def entries(self, stream: str | None = None) -> Iterator[JournalEntry]:
         serial, where = 0, "?2 IS NULL" if stream is None else "stream = ?2"
         query = f"SELECT * FROM journal WHERE serial > ?1 AND {where} ORDER BY serial LIMIT 1000"
         while rows := self._records.execute(query, serial, stream):
-            yield from map(Entry._make, rows)
+            yield from map(JournalEntry._make, rows)
             serial = rows[-1][0]
 
-    def latest(self, count: int, stream: str | None = None) -> list[Entry]:
+    def latest(self, count: int, stream: str | None = None) -> list[JournalEntry]:
         """Newest first."""
         where = "?1 IS NULL" if stream is None else "stream = ?1"
         query = f"SELECT * FROM journal WHERE {where} ORDER BY serial DESC LIMIT ?2"
-        return [Entry._make(row) for row in self._records.execute(query, stream, count)]
+        return [JournalEntry._make(row) for row in self._records.execute(query, stream, count)]
 
     def verify(self, anchor: str | None = None) -> tuple[int, str]:
         """Check the chain, and that it still holds an `anchor` hash noted earlier. Returns the head."""

@@ -3,122 +3,89 @@
 import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
+from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.lab.correction import Key
-from pat_monitor.lab.versions import Version, restated
-from pat_monitor.monitoring.results import Inputs
+from pat_monitor.lab.holds import Hold
+from pat_monitor.lab.learning import Comparisons, Outcome
+from pat_monitor.lab.pairing import Pair
+from pat_monitor.lab.versions import Version
+from pat_monitor.monitoring.measurements import Measurement
+from pat_monitor.store import codec
 from pat_monitor.store.database import Database
-from pat_monitor.store.layouts import layout_id, read_layout
 
 OF_KEY = "stream = ? AND calibration = ? AND property = ?"
-
-
-@dataclass(frozen=True, kw_only=True)
-class StoredPair:
-    """A sample's reading under one calibration. One that is held back has no numbers or inputs."""
-
-    sampled_us: int
-    reading_us: int
-    held: str | None = None
-    moving: tuple[bool, ...] = ()
-    numbers: bytes | None = None  # what was published, averaged over the window
-    inputs: Inputs | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
-    """What one correction made of one lab value."""
-
-    sampled_us: int
-    reading_us: int
-    value: float | None
-    held: str | None = None  # why it was not learned from
-    valid: bool = False  # whether it counts in validation
-    weight: float | None = None  # how far it was believed
-    frozen: float | None = None
-    frozen_half_width: float | None = None
-    corrected: float | None = None  # as published
-    corrected_half_width: float | None = None
-    proposed: float | None = None  # from the pairs before it, whether or not that was published
-    proposed_half_width: float | None = None
-
-
-_VERSION = [field.name for field in fields(Version) if field.name != "doubt"]
-_OUTCOME = [field.name for field in fields(Outcome)]
-
-
-def _version_row(version: Version) -> dict[str, object]:
-    """The column `text` holds what the lab gave in place of a number or, beside a number, the doubt."""
-    row = {name: getattr(version, name) for name in _VERSION}
-    return row if version.value is None else row | {"text": version.doubt}
+_SPAN = "sampled_us BETWEEN ? AND ?"
+_VERSION = "serial, origin, value, text, unit, withdrawn, first_us, last_us, sample_id, source"
+_PREDICTIONS = "frozen, frozen_half_width, corrected, corrected_half_width, proposed, proposed_half_width"
+_PAGE = 256  # pairs, each with its spectrum
 
 
 def _version(row: Sequence[Any]) -> Version:
-    version = Version(**dict(zip(_VERSION, row, strict=True)))
-    return version if version.value is None else replace(version, text="", doubt=version.text)
+    """The column `text` holds what the lab gave in place of a number or, beside a number, the doubt."""
+    serial, origin, value, text, unit, withdrawn, first_us, last_us, sample_id, source = row
+    text, doubt = (text, "") if value is None else ("", text)
+    return Version(
+        serial=serial, origin=origin, value=value, text=text, doubt=doubt, unit=unit, withdrawn=bool(withdrawn),
+        first_us=first_us, last_us=last_us, sample_id=sample_id, source=source,
+    )  # fmt: skip
+
+
+def _outcome(row: Sequence[Any]) -> Outcome:
+    sampled_us, reading_us, value, held, valid, weight, *predictions = row
+    frozen, frozen_width, corrected, corrected_width, proposed, proposed_width = predictions
+    return Outcome(
+        sampled_us=sampled_us, reading_us=reading_us, value=value, hold=codec.unpack_hold(held),
+        valid=bool(valid), weight=weight, frozen=frozen, frozen_half_width=frozen_width, corrected=corrected,
+        corrected_half_width=corrected_width, proposed=proposed, proposed_half_width=proposed_width,
+    )  # fmt: skip
 
 
 class Labs:
+    """The lab's part of the records. A sample is known by its stream and sampling time."""
+
     def __init__(self, records: Database) -> None:
         self._records = records
 
     def versions(self, stream: str, name: str, first_us: int, last_us: int) -> dict[int, list[Version]]:
         """By sampling time, rising."""
-        rows = self._records.execute(
-            f"SELECT sampled_us, {', '.join(_VERSION)} FROM lab_versions"
-            " WHERE stream = ? AND property = ? AND sampled_us BETWEEN ? AND ? ORDER BY sampled_us",
-            *(stream, name, first_us, last_us),
-        )
-        return {
-            sampled_us: [_version(row[1:]) for row in group]
-            for sampled_us, group in groupby(rows, lambda row: row[0])
-        }
+        query = f"SELECT sampled_us, {_VERSION} FROM lab_versions WHERE stream = ? AND property = ? AND {_SPAN}"
+        rows = self._records.execute(f"{query} ORDER BY sampled_us", stream, name, first_us, last_us)
+        return {at: [_version(row[1:]) for row in group] for at, group in groupby(rows, lambda row: row[0])}
 
     def versions_of(self, stream: str, name: str, sampled_us: int) -> list[Version]:
         """Those of one sample; none if it has no value for this property."""
         return self.versions(stream, name, sampled_us, sampled_us).get(sampled_us, [])
 
-    def last_times(self, stream: str, name: str, through_us: int, count: int) -> tuple[list[int], list[int]]:
-        """When the last few samples were drawn, rising, and when each was first reported."""
+    def put_version(self, stream: str, name: str, sampled_us: int, one: Version) -> None:
+        self._records.execute(
+            f"REPLACE INTO lab_versions (stream, property, sampled_us, {_VERSION}) VALUES ({', '.join('?' * 13)})",
+            *(stream, name, sampled_us, one.serial, one.origin, one.value, one.text or one.doubt, one.unit),
+            *(one.withdrawn, one.first_us, one.last_us, one.sample_id, one.source),
+        )
+        self._records.execute("INSERT OR IGNORE INTO samples (stream, sampled_us) VALUES (?, ?)", stream, sampled_us)
+
+    def last_times(self, stream: str, name: str, span: tuple[int, int], count: int) -> dict[int, int]:
+        """By the last few sampling times in a span, rising: when each was first reported."""
         rows = self._records.execute(
-            "SELECT sampled_us, min(first_us) FROM lab_versions WHERE stream = ? AND property = ?"
-            " AND sampled_us <= ? GROUP BY sampled_us ORDER BY sampled_us DESC LIMIT ?",
-            *(stream, name, through_us, count),
-        )[::-1]
-        return [row[0] for row in rows], [row[1] for row in rows]
+            f"SELECT sampled_us, min(first_us) FROM lab_versions WHERE stream = ? AND property = ? AND {_SPAN}"
+            " GROUP BY sampled_us ORDER BY sampled_us DESC LIMIT ?",
+            *(stream, name, *span, count),
+        )
+        return dict(rows[::-1])
 
     def properties(self, stream: str) -> list[str]:
         rows = self._records.execute("SELECT DISTINCT property FROM lab_versions WHERE stream = ?", stream)
         return [name for (name,) in rows]
 
-    def calibrations(self, stream: str, name: str) -> list[str]:
-        """The ids of those that have had a correction for a property."""
+    def keys(self, stream: str, name: str) -> list[Key]:
+        """Those of every correction that a property has had."""
         query = "SELECT calibration FROM tracks WHERE stream = ? AND property = ?"
-        return [id for (id,) in self._records.execute(query, stream, name)]
-
-    def state(
-        self, stream: str, name: str, sampled_us: int, new: Version
-    ) -> tuple[list[Version], list[Version]]:
-        """Record a statement, merged with one it repeats. Returns the sample's versions before and after."""
-        before = self.versions_of(stream, name, sampled_us)
-        same = restated(new, before)
-        if same is None:
-            sample = {"stream": stream, "property": name, "sampled_us": sampled_us}
-            self._records.insert("lab_versions", _version_row(new) | sample | {"serial": None})
-            self._records.insert("samples", {"stream": stream, "sampled_us": sampled_us}, "INSERT OR IGNORE")
-            return before, [*before, replace(new, serial=self.last_serial())]
-        if new.doubt:  # its reported time is in doubt too
-            return before, before
-        merged = replace(
-            same, first_us=min(same.first_us, new.first_us), last_us=max(same.last_us, new.last_us)
-        )
-        if merged != same:
-            update = "UPDATE lab_versions SET first_us = ?, last_us = ? WHERE serial = ?"
-            self._records.execute(update, merged.first_us, merged.last_us, same.serial)
-        return before, [merged if v is same else v for v in before]
+        return [Key(stream, id, name) for (id,) in self._records.execute(query, stream, name)]
 
     def last_serial(self) -> int:
         return self._records.value("SELECT max(serial) FROM lab_versions") or 0
@@ -141,101 +108,98 @@ class Labs:
             " AND sampled_us > ? AND first_us <= ? AND last_us >= ?",
             *(stream, late_us[0] - 30 * 86_400_000_000, late_us[-1], late_us[0]),
         )
-        self._records.execute_many(
-            "UPDATE samples SET settled = 0 WHERE stream = ? AND sampled_us = ?",
-            [
-                (stream, at)
-                for at, first, last in spans
-                if bisect_left(late_us, first) < bisect_right(late_us, last)
-            ],
-        )
+        met = [at for at, first, last in spans if bisect_left(late_us, first) < bisect_right(late_us, last)]
+        update = "UPDATE samples SET settled = 0 WHERE stream = ? AND sampled_us = ?"
+        self._records.execute_many(update, [(stream, sampled_us) for sampled_us in met])
 
-    def mark(
-        self, stream: str, sampled_us: int, settled: bool, span: tuple[int, int], problem: str | None
-    ) -> None:
+    def mark(self, stream: str, sampled_us: int, settled: bool, span: tuple[int, int], problem: Hold | None) -> None:
+        """Note that a sample was compared with the readings in a span."""
         self._records.execute(
             "UPDATE samples SET settled = ?, first_us = ?, last_us = ?, problem = ?"
             " WHERE stream = ? AND sampled_us = ?",
-            *(settled, *span, problem, stream, sampled_us),
+            *(settled, *span, codec.pack_hold(problem), stream, sampled_us),
         )
 
-    def problems(self, stream: str, first_us: int, last_us: int) -> dict[int, str | None]:
+    def problems(self, stream: str, first_us: int, last_us: int) -> dict[int, Hold | None]:
         """For each sample that has been compared with the readings: why no calibration paired it."""
-        query = (
-            "SELECT sampled_us, problem FROM samples"
-            " WHERE stream = ? AND sampled_us BETWEEN ? AND ? AND first_us IS NOT NULL"
-        )
-        return dict(self._records.execute(query, stream, first_us, last_us))
+        query = f"SELECT sampled_us, problem FROM samples WHERE stream = ? AND {_SPAN} AND first_us IS NOT NULL"
+        rows = self._records.execute(query, stream, first_us, last_us)
+        return {sampled_us: codec.unpack_hold(problem) for sampled_us, problem in rows}
 
-    def set_pairs(self, stream: str, sampled_us: int, pairs: Mapping[str, StoredPair]) -> bool:
+    def set_pairs(self, stream: str, sampled_us: int, pairs: Mapping[str, Pair]) -> bool:
         """Keep a sample's pairs, by calibration. Says whether they would teach otherwise than before."""
-        rows = {
-            (stream, id, sampled_us, pair.reading_us, pair.held, json.dumps(pair.moving), pair.numbers)
-            + (
-                (layout_id(self._records, pair.inputs.layout), pair.inputs.data)
-                if pair.inputs
-                else (None, None)
-            )
-            for id, pair in pairs.items()
-        }
-        where = "WHERE stream = ? AND sampled_us = ?"
-        before = set(self._records.execute(f"SELECT * FROM pairs {where}", stream, sampled_us))
-        if before == rows:
-            return False
-        self._records.execute(f"DELETE FROM pairs {where}", stream, sampled_us)
-        self._records.execute_many("INSERT INTO pairs VALUES (?,?,?,?,?,?,?,?,?)", rows)
-        return {row[:5] + row[6:] for row in before} != {
-            row[:5] + row[6:] for row in rows
-        }  # all but `moving`
+        teaching = "calibration, reading_us, held, numbers, layout, data"
+        rows = {}
+        for id, pair in pairs.items():
+            numbers = codec.pack_results(pair.published)[0] if pair.published else None
+            layout, data = pair.measurement or (None, None)
+            layout_id = layout and codec.layout_id(self._records, layout)
+            rows[id, pair.reading_us, codec.pack_hold(pair.hold), numbers, layout_id, data] = json.dumps(pair.moving)
+        where, sample = "WHERE stream = ? AND sampled_us = ?", (stream, sampled_us)
+        stored = self._records.execute(f"SELECT {teaching}, moving FROM pairs {where}", *sample)
+        if (before := {row[:-1]: row[-1] for row in stored}) != rows:
+            self._records.execute(f"DELETE FROM pairs {where}", *sample)
+            insert = f"INSERT INTO pairs ({teaching}, moving, stream, sampled_us) VALUES (?,?,?,?,?,?,?,?,?)"
+            self._records.execute_many(insert, [(*row, moving, *sample) for row, moving in rows.items()])
+        return before.keys() != rows.keys()
 
     def moving(self, key: Key, first_us: int, last_us: int) -> dict[int, list[bool]]:
         """By sampling time: for each of the calibration's properties, whether the process was moving."""
-        query = "SELECT sampled_us, moving FROM pairs WHERE stream = ? AND calibration = ?"
-        rows = self._records.execute(f"{query} AND sampled_us BETWEEN ? AND ?", *key[:2], first_us, last_us)
+        query = f"SELECT sampled_us, moving FROM pairs WHERE stream = ? AND calibration = ? AND {_SPAN}"
+        rows = self._records.execute(query, key.stream, key.calibration, first_us, last_us)
         return {sampled_us: json.loads(flags) for sampled_us, flags in rows}
 
-    def pairs(
-        self, stream: str, calibration: str | None, first_us: int, last_us: int
-    ) -> Iterator[StoredPair]:
-        """In sampling order. With no calibration: one for each sample that any calibration paired."""
-        which = "calibration = ?4" if calibration else "?4 IS NULL AND held IS NULL GROUP BY sampled_us"
+    def first_paired_reading_us(self, stream: str, first_us: int, last_us: int) -> int | None:
+        """That of the first sample in a span whose pair, under any calibration, is not held back."""
+        query = f"SELECT reading_us FROM pairs WHERE stream = ? AND {_SPAN} AND held IS NULL ORDER BY sampled_us"
+        return self._records.value(f"{query} LIMIT 1", stream, first_us, last_us)  # type: ignore[no-any-return]
+
+    def pairs(self, stream: str, calibration: Calibration, first_us: int, last_us: int) -> Iterator[Pair]:
+        """In sampling order."""
         query = (
             "SELECT sampled_us, reading_us, held, moving, numbers, layout, data FROM pairs"
-            f" WHERE stream = ?1 AND sampled_us BETWEEN ?2 AND ?3 AND {which} ORDER BY sampled_us LIMIT 256"
+            f" WHERE stream = ? AND {_SPAN} AND +calibration = ? ORDER BY sampled_us LIMIT {_PAGE}"
         )
-        while rows := self._records.execute(query, stream, first_us, last_us, calibration):
-            layouts = {id: read_layout(self._records, id) for id in {row[5] for row in rows} if id}
+        while rows := self._records.execute(query, stream, first_us, last_us, calibration.id):
+            layouts = {id: codec.read_layout(self._records, id) for id in {id for *_, id, _ in rows} if id}
             for sampled_us, reading_us, held, moving, numbers, id, data in rows:
-                layout = layouts.get(id)
-                yield StoredPair(
+                layout, one_row = layouts.get(id), (np.array([reading_us]), np.zeros(1, np.int64), [numbers])
+                yield Pair(
                     sampled_us=sampled_us,
                     reading_us=reading_us,
-                    held=held,
+                    hold=codec.unpack_hold(held),
                     moving=tuple(json.loads(moving)),
-                    numbers=numbers,
-                    inputs=layout and Inputs(layout, data),
+                    published=codec.unpack_results(*one_row, len(calibration.properties)) if numbers else None,
+                    measurement=layout and Measurement(layout, data),
                 )
-            if len(rows) < 256:
+            if len(rows) < _PAGE:
                 return
-            first_us = rows[-1][0] + 1
+            first_us = sampled_us + 1
 
-    def set_outcomes(self, key: Key, first_us: int, last_us: int, outcomes: list[Outcome]) -> None:
+    def set_outcomes(self, key: Key, span: tuple[int, int], outcomes: Sequence[Outcome]) -> None:
         """Replace the outcomes of a span of sampling times."""
-        self._records.execute(
-            f"DELETE FROM outcomes WHERE {OF_KEY} AND sampled_us BETWEEN ? AND ?", *key, first_us, last_us
-        )
-        for outcome in outcomes:
-            self._records.insert("outcomes", key._asdict() | vars(outcome))
+        self._records.execute(f"DELETE FROM outcomes WHERE {OF_KEY} AND {_SPAN}", *key, *span)
+        rows = [
+            (
+                *key, one.sampled_us, one.reading_us, one.value, codec.pack_hold(one.hold), one.valid,
+                one.weight, one.frozen, one.frozen_half_width, one.corrected, one.corrected_half_width,
+                one.proposed, one.proposed_half_width,
+            )
+            for one in outcomes
+        ]  # fmt: skip
+        self._records.execute_many(f"INSERT INTO outcomes VALUES ({', '.join('?' * 15)})", rows)
 
     def outcomes(self, key: Key, first_us: int, last_us: int) -> list[Outcome]:
-        query = f"SELECT {', '.join(_OUTCOME)} FROM outcomes WHERE {OF_KEY} AND sampled_us BETWEEN ? AND ?"
-        rows = self._records.execute(f"{query} ORDER BY sampled_us", *key, first_us, last_us)
-        return [Outcome(**dict(zip(_OUTCOME, row, strict=True))) for row in rows]
+        query = f"SELECT sampled_us, reading_us, value, held, valid, weight, {_PREDICTIONS} FROM outcomes"
+        where = f"WHERE {OF_KEY} AND {_SPAN} ORDER BY sampled_us"
+        return [_outcome(row) for row in self._records.execute(f"{query} {where}", *key, first_us, last_us)]
 
-    def comparisons(self, key: Key, first_us: int, count: int) -> list[tuple[float | None, ...]]:
-        """Of the last valid outcomes, rising: the lab value, then each prediction with its half-width."""
+    def comparisons(self, since_us: Mapping[Key, int], count: int) -> Comparisons:
+        """The last valid outcomes of some corrections, each from its own sampling time on."""
         query = (
-            f"SELECT value, {', '.join(_OUTCOME[-6:])} FROM outcomes"
-            f" WHERE {OF_KEY} AND sampled_us >= ? AND valid"
+            f"SELECT sampled_us, value, {_PREDICTIONS} FROM outcomes"
+            f" WHERE {OF_KEY} AND sampled_us >= ? AND valid ORDER BY sampled_us DESC LIMIT ?"
         )
-        return self._records.execute(f"{query} ORDER BY sampled_us DESC LIMIT ?", *key, first_us, count)[::-1]
+        rows = {at: row for key, us in since_us.items() for at, *row in self._records.execute(query, *key, us, count)}
+        table = np.array([rows[at] for at in sorted(rows)[-count:]], np.float64)
+        return Comparisons(*table.reshape(-1, len(Comparisons._fields)).T)

@@ -1,12 +1,19 @@
 """Small facts that outlive a restart, by topic and name. Names are JSON too, so that any file's fits."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
+from pat_monitor.config.streams import Stream
+from pat_monitor.lab.change_control import Promotions, Request, choose_calibrations
+from pat_monitor.monitoring.alarms import Alarm
+from pat_monitor.monitoring.calibration_set import CalibrationSet
 from pat_monitor.store.database import Database
 
 
 class Notes:
+    """JSON values in the records. Those with a structure have a method each way."""
+
     def __init__(self, records: Database) -> None:
         self._records = records
 
@@ -28,3 +35,51 @@ class Notes:
             self._records.execute(
                 "REPLACE INTO notes VALUES (?, ?, ?)", topic, json.dumps(name), json.dumps(value)
             )
+
+    def alarms(self) -> list[Alarm]:
+        return [
+            Alarm(
+                stream=one["stream"], kind=one["kind"], subject=one["subject"], active=one["active"],
+                acknowledged=one["acknowledged"], suppressed=one["suppressed"], since_us=one["since_us"],
+                shelved_until_us=one["shelved_until_us"], message=one["message"],
+            )
+            for one in self.all("alarms").values()
+        ]  # fmt: skip
+
+    def put_alarm(self, one: Alarm) -> None:
+        packed = {
+            "stream": one.stream, "kind": one.kind, "subject": one.subject, "active": one.active,
+            "acknowledged": one.acknowledged, "suppressed": one.suppressed, "since_us": one.since_us,
+            "shelved_until_us": one.shelved_until_us, "message": one.message,
+        }  # fmt: skip
+        self.put("alarms", repr((one.stream, one.kind, one.subject)), packed if one.listed else None)
+
+    def calibration_set(self, stream: str) -> CalibrationSet | None:
+        """The live calibrations that the stream last ran."""
+        if (kept := self.get("lineups", stream)) is None:
+            return None
+        by_batch = {batch: tuple(ids) for batch, ids in kept["by_batch"].items()}
+        return CalibrationSet(default=tuple(kept["default"]), by_batch=by_batch, names=kept["names"])
+
+    def put_calibration_set(self, stream: str, one: CalibrationSet) -> None:
+        self.put("lineups", stream, {"default": one.default, "by_batch": one.by_batch, "names": one.names})
+
+    def streams(self) -> set[str]:
+        """Every one that has run."""
+        return set(self.all("lineups"))
+
+    def chosen_calibrations(
+        self, stream: str, settings: Stream, configured: CalibrationSet
+    ) -> tuple[CalibrationSet, CalibrationSet | None]:
+        """Those to run and those that await approval, given the promotions and approvals on record."""
+        return choose_calibrations(settings, configured, self.promotions(stream), self.calibration_set(stream))
+
+    def promotions(self, stream: str) -> Promotions:
+        return {id: (other, name) for id, (other, name) in (self.get("promotions", stream) or {}).items()}
+
+    def requests(self, stream: str) -> dict[str, Request]:
+        """By what was asked for."""
+        return {text: Request(*one) for text, one in (self.get("endorsements", stream) or {}).items()}
+
+    def put_requests(self, stream: str, requests: Mapping[str, Request]) -> None:
+        self.put("endorsements", stream, {text: [one.who, one.time_us] for text, one in requests.items()} or None)

@@ -1,23 +1,20 @@
 """Readings, their results, and the gaps between them."""
 
-import sqlite3
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby, repeat
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
-from pat_monitor.acquisition.events import Gap
-from pat_monitor.monitoring.results import Inputs, Layout, Taken
+import numpy as np
+
+from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US, Gap
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.monitoring.measurements import Layout, Measurement
+from pat_monitor.monitoring.results import Results, Scored
+from pat_monitor.store.codec import layout_id, pack_results, read_layout, unpack_results
 from pat_monitor.store.database import Database, StoreError
-from pat_monitor.store.layouts import layout_id, read_layout
 
-EARLIEST_US, LATEST_US = -(2**62), 2**62
 _FEW_STREAMS = 3  # so few that their pages are written directly
-_APPENDED = (
-    "(stream, time_us, batch, layout, start, calibration, shadow, status, numbers, block)"
-    " VALUES (?,?,?,?,?,?,?,?,?,?)"
-)
-K = TypeVar("K")
+_COLUMNS = "stream, time_us, batch, layout, start, calibration, shadow, status, numbers, block"
 
 
 class Row(NamedTuple):
@@ -28,17 +25,16 @@ class Row(NamedTuple):
     shadow: int
     status: int
     batch: str | None
-    numbers: bytes
-    layout: int
+    numbers: bytes  # `results_of` reads these
+    layout: int  # with `block` and `start`: where its measurement is
     block: int
     start: int
 
 
-def _looked_up(keys: Sequence[K], known: Mapping[K, int], find: Callable[[K], int]) -> list[int]:
-    try:
-        return list(map(known.__getitem__, keys))
-    except KeyError:
-        return [known.get(key) or find(key) for key in keys]
+def results_of(rows: Sequence[Row], calibration: Calibration) -> Results:
+    """The numbers of rows that are all this calibration's."""
+    time_us, status = np.array([row.time_us for row in rows]), np.array([row.status for row in rows])
+    return unpack_results(time_us, status, [row.numbers for row in rows], len(calibration.properties))
 
 
 class Readings:
@@ -53,27 +49,29 @@ class Readings:
         self.layouts_in_use: dict[Layout, int] = {}
         self.last_block: int | None = None
 
-    def append(self, taken: Taken, now_us: int) -> None:
+    def append(self, scored: Scored, now_us: int) -> None:
         if self.last_block is None:
             self.last_block = self.spectra.value("SELECT max(id) FROM blocks") or 0
         block = self.last_block = max(now_us, self.last_block + 1)
-        names, times_us, _, _, _, _, batches, *_ = zip(*taken.readings, strict=True)
-        streams = _looked_up(names, self._ids, self._id)
-        layouts = _looked_up(taken.layouts, self.layouts_in_use, self._layout)
-        # Column by column, so that no line of Python runs for each reading.
-        of_readings: list[Sequence[Any]] = [streams, times_us, batches, layouts, taken.starts]
-        rows: list[tuple[object, ...]] = []
-        for indexes, calibrations, shadows, statuses, numbers in taken.scored:
-            whole = indexes == list(range(len(names)))
-            own = of_readings if whole else [[column[i] for i in indexes] for column in of_readings]
-            packed = numbers.astype("<f8", copy=False).view(f"V{8 * numbers.shape[1]}").ravel().tolist()
-            ids = _looked_up(calibrations, self._ids, self._id)
-            rows += zip(*own, ids, map(int, shadows), statuses, packed, repeat(block))
-        table = "recent" if len(set(streams)) > _FEW_STREAMS else "results"
+        ids, layouts, of_readings, start = self._ids, self.layouts_in_use, [], 0
+        for one in scored.readings:
+            stream, layout = ids.get(one.stream) or self._id(one.stream), layouts.get(one.layout) or self._layout(one.layout)
+            of_readings.append((stream, one.time_us, one.batch, layout, start))
+            start += len(one.data)
+        rows = [
+            (*of_readings[index], ids.get(id) or self._id(id), int(shadow), status, numbers, block)
+            for part in scored.blocks
+            for index, id, shadow, status, numbers in zip(
+                part.readings, part.calibrations, part.shadow, part.results.status.tolist(),
+                pack_results(part.results), strict=True,
+            )
+        ]  # fmt: skip
+        table = "recent" if len({one.stream for one in scored.readings}) > _FEW_STREAMS else "results"
+        newest_us, data = max(one.time_us for one in scored.readings), b"".join([one.data for one in scored.readings])
         # The results' lock is taken first, so that a refused attempt leaves no spectra behind.
         with self.results.transaction():
-            self.spectra.execute("INSERT INTO blocks VALUES (?, ?, ?)", block, max(times_us), taken.data)
-            self.results.execute_many(f"INSERT OR IGNORE INTO {table} {_APPENDED}", rows)
+            self.spectra.execute("INSERT INTO blocks VALUES (?, ?, ?)", block, newest_us, data)
+            self.results.execute_many(f"INSERT OR IGNORE INTO {table} ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?)", rows)
 
     def settle(self) -> None:
         """Move recent results to their streams' pages."""
@@ -86,8 +84,8 @@ class Readings:
 
     def add_gaps(self, gaps: Sequence[Gap]) -> None:
         with self.results.transaction():
-            for gap in gaps:
-                self.results.insert("gaps", asdict(gap), "REPLACE")
+            rows = [(gap.stream, gap.after_us, gap.before_us, gap.missing, gap.reason) for gap in gaps]
+            self.results.execute_many("REPLACE INTO gaps VALUES (?,?,?,?,?)", rows)
 
     def _id(self, name: str) -> int:
         if not self.find(name):
@@ -107,11 +105,17 @@ class Readings:
     def rows(self, stream: str, first_us: int, last_us: int, limit: int = -1) -> list[Row]:
         """Results from `first_us` to `last_us`, both included, in time order."""
         found = self.results.execute(
-            f"SELECT time_us, (SELECT name FROM names WHERE id = calibration), {', '.join(Row._fields[2:])}"
+            "SELECT time_us, (SELECT name FROM names WHERE id = calibration),"
+            " shadow, status, batch, numbers, layout, block, start"
             " FROM all_results WHERE stream = ? AND time_us BETWEEN ? AND ? ORDER BY time_us LIMIT ?",
             *(self.find(stream), first_us, last_us, limit),
         )
-        return list(map(tuple.__new__, repeat(Row), found))
+        return list(map(Row._make, found))
+
+    def around(self, stream: str, span: tuple[int, int], more: int) -> list[Row]:
+        """Those of a span, and of up to `more` readings on each side."""
+        before, after = self.times(stream, span[0], -more), self.times(stream, span[1], more)
+        return self.rows(stream, min([span[0], *before]), max([span[1], *after]))
 
     def pages(
         self, stream: str, first_us: int = EARLIEST_US, last_us: int = LATEST_US, size: int = 4096
@@ -133,36 +137,36 @@ class Readings:
         )
         return [time_us for (time_us,) in found]
 
-    def inputs(self, rows: Sequence[Row]) -> list[Inputs | None]:
+    def measurements(self, rows: Sequence[Row]) -> list[Measurement | None]:
         """The reading behind each result; None where retention has removed it."""
         layouts = {id: read_layout(self.spectra, id) for id in {row.layout for row in rows}}
-        sizes = {id: layout.size for id, layout in layouts.items() if layout}
-        small = self._small_blocks({row.block for row in rows}, 2 * max(sizes.values(), default=0))
-        found: list[Inputs | None] = []
+        sizes = {id: layout.size if layout else 0 for id, layout in layouts.items()}
+        blocks = self._blocks({row.block for row in rows}, 2 * max(sizes.values(), default=0))
+        parts: list[bytes | None] = []
         for block, members in groupby(rows, lambda row: row.block):
-            spans = [(layouts[row.layout], row.start, sizes.get(row.layout, 0)) for row in members]
-            if block in small:
-                found += [
-                    layout and Inputs(layout, small[block][at : at + size]) for layout, at, size in spans
-                ]
-                continue
-            try:
-                with self.spectra.connection.blobopen("blocks", "data", block, readonly=True) as blob:
-                    for layout, start, size in spans:
-                        blob.seek(min(start, len(blob)))
-                        found.append(layout and Inputs(layout, blob.read(size)))
-            except sqlite3.Error as error:
-                if "no such rowid" not in str(error):
-                    raise StoreError(self.spectra, error) from error
-                found += [None] * len(spans)
-        return found
+            spans = [slice(row.start, row.start + sizes[row.layout]) for row in members]
+            if block not in blocks:
+                parts += [None] * len(spans)
+            elif (data := blocks[block]) is not None:
+                parts += [data[span] for span in spans]
+            else:
+                parts += self._parts(block, spans)
+        kept = zip((layouts[row.layout] for row in rows), parts, strict=True)
+        return [Measurement(layout, data) if layout and data is not None else None for layout, data in kept]
 
-    def _small_blocks(self, ids: Collection[int], most_bytes: int) -> dict[int, bytes]:
-        """A slow stream has a block for each reading, and one query for them all beats opening each."""
-        query = (
-            "SELECT id, data FROM blocks WHERE id IN (SELECT value FROM json_each(?)) AND length(data) <= ?"
-        )
-        return dict(self.spectra.execute(query, str(list(ids)), most_bytes)) if len(ids) > 1 else {}
+    def _blocks(self, ids: Collection[int], most_bytes: int) -> dict[int, bytes | None]:
+        """Those that are still stored, with their data if they are small, as a slow stream's are."""
+        query = "SELECT id, iif(length(data) <= ?, data, NULL) FROM blocks WHERE id IN (SELECT value FROM json_each(?))"
+        return dict(self.spectra.execute(query, most_bytes, str(list(ids))))
+
+    def _parts(self, block: int, spans: Sequence[slice]) -> list[bytes | None]:
+        try:
+            with self.spectra.faults(), self.spectra.connection.blobopen("blocks", "data", block, readonly=True) as blob:
+                return [blob[span] for span in spans]
+        except StoreError:
+            if self._blocks([block], 0):
+                raise
+            return [None] * len(spans)  # the running monitor has just removed it
 
     def runs(self, stream: str, first_us: int, last_us: int) -> Iterator[tuple[Layout, list[Row], bytes]]:
         """The readings still stored, in runs of one layout: a row for each, and their bytes."""
@@ -171,10 +175,10 @@ class Readings:
                 row.time_us: row for row in page if not row.shadow
             }
             rows = list(by_time.values())
-            kept = [(row, inputs) for row, inputs in zip(rows, self.inputs(rows), strict=True) if inputs]
-            for _, members in groupby(kept, lambda pair: pair[0].layout):
+            kept = [(row, one) for row, one in zip(rows, self.measurements(rows), strict=True) if one]
+            for layout, members in groupby(kept, lambda pair: pair[1].layout):
                 run = list(members)
-                yield run[0][1].layout, [row for row, _ in run], b"".join([inputs.data for _, inputs in run])
+                yield layout, [row for row, _ in run], b"".join([one.data for _, one in run])
 
     def calibrations(
         self, stream: str, first_us: int, last_us: int, *, shadow: bool
@@ -188,12 +192,10 @@ class Readings:
         )
         return [id for id, _ in found if id], max((time_us for _, time_us in found), default=EARLIEST_US)
 
-    def in_gap(self, stream: str, time_us: int, reason: str) -> bool:
-        """Whether a time is in a gap of up to a day that has this reason."""
+    def occurs_twice(self, stream: str, time_us: int) -> bool:
+        """Whether the analyzer's clock stepped back over a time. Such a gap has no readings missing."""
         query = "SELECT 1 FROM gaps WHERE stream = ?1 AND after_us BETWEEN ?2 - 86400000000 AND ?2"
-        return bool(
-            self.results.value(f"{query} AND before_us >= ?2 AND reason = ?3", stream, time_us, reason)
-        )
+        return bool(self.results.value(f"{query} AND before_us >= ?2 AND missing = 0", stream, time_us))
 
     def gaps(self, stream: str, first_us: int = EARLIEST_US, last_us: int = LATEST_US) -> list[Gap]:
         found = self.results.execute(

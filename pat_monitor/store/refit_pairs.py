@@ -19,21 +19,23 @@ from pat_monitor.chemometrics.samples import Samples
 from pat_monitor.chemometrics.scorer import Scorer
 from pat_monitor.chemometrics.status import UNUSABLE, Status
 from pat_monitor.errors import InputError
-from pat_monitor.lab.correction import BEGINNING_US, Control, Key
-from pat_monitor.lab.versions import objection
 from pat_monitor.monitoring.calibration_set import CalibrationSet
-from pat_monitor.monitoring.results import Inputs, Layout
 from pat_monitor.monitoring.scoring import bind
-from pat_monitor.store.lab_log import lab_entries
-from pat_monitor.store.lab_words import general_reason, pair_label
-from pat_monitor.store.readings import EARLIEST_US, LATEST_US
+from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US
+from pat_monitor.lab.correction import Key
+from pat_monitor.lab.holds import Hold
+from pat_monitor.lab.listing import for_refit
+from pat_monitor.monitoring.measurements import Layout, Measurement
+from pat_monitor.store.lab_log import lab_entries, pair_label
 from pat_monitor.store.store import Store
 
-Align = Callable[[Inputs], tuple[Floats | None, Floats | None] | None]
+Align = Callable[[Measurement], tuple[Floats | None, Floats | None] | None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Found:
+class RefitPairs:
+    """A stream's pairs for a refit, and what was left out."""
+
     pairs: Pairs | None  # None if no pair is valid
     left_out: Counter[str]  # lab values, by why
     labels: set[str]  # of every sample that the store knows, valid or not
@@ -41,9 +43,9 @@ class Found:
 
 
 def stored_pairs(
-    store: Store, stream: str, calibration_set: CalibrationSet, calibration: Calibration, targets: Sequence[str],
+    store: Store, stream: str, in_use: CalibrationSet, calibration: Calibration, targets: Sequence[str],
     period: tuple[int, int], *, resample: bool,
-) -> Found:  # fmt: skip
+) -> RefitPairs:  # fmt: skip
     """The pairs made under any calibration count, so that a new one can use its forerunners'."""
     left_out: Counter[str] = Counter()
     values: dict[int, dict[str, float]] = {}
@@ -56,16 +58,16 @@ def stored_pairs(
                 values.setdefault(sampled_us, {})[name] = value
                 paired_by[sampled_us] = id
         for id in set(paired_by.values()):
-            for pair in store.labs.pairs(stream, id, *period):
+            for pair in store.labs.pairs(stream, store.archive.load(id), *period):
                 if paired_by.get(pair.sampled_us) != id:
                     continue
-                if calibration_set.by_batch and not _applies(
-                    store, stream, calibration_set, calibration, pair.reading_us
+                if in_use.by_batch and not _applies(
+                    store, stream, in_use, calibration, pair.reading_us
                 ):
                     left_out["it is not known to be of this calibration's batches"] += len(
                         values[pair.sampled_us]
                     )
-                elif aligned := pair.inputs and align(pair.inputs):
+                elif aligned := pair.measurement and align(pair.measurement):
                     kept[pair.sampled_us] = aligned
                 else:
                     left_out["its spectrum or tags don't suit the calibration"] += len(
@@ -87,7 +89,7 @@ def stored_pairs(
             ids=tuple(pair_label(stream, time_us) for time_us in times_us),
         )
         pairs = Pairs(samples=samples, times_us=np.array(times_us))
-    return Found(pairs=pairs, left_out=left_out, labels=labels, reset_us=max(c.reset_us for c in controls))
+    return RefitPairs(pairs=pairs, left_out=left_out, labels=labels, reset_us=max(c.reset_us for c in controls))
 
 
 def _valid_values(
@@ -100,31 +102,22 @@ def _valid_values(
 ) -> Iterator[tuple[int, float, str]]:
     """Each one's sampling time and value, and the calibration whose pair to take."""
     unit = next(known.unit for known in calibration.properties if known.name == name)
-    keys = [Key(stream, id, name) for id in store.labs.calibrations(stream, name)]
-    # A value that was set aside for any calibration is doubted for all.
-    doubts = Control(
-        set_aside=tuple(s for key in keys for s in store.corrections.decisions(key)[0].set_aside)
-    )
-    for sampled_us, group in groupby(lab_entries(store, stream, name, *period), lambda one: one.sampled_us):
-        # The calibration's own judgement of a pair comes first, and then any that found it valid.
-        entry = max(
-            group, key=lambda e: (e.calibration == calibration.id, bool(e.outcome and e.outcome.valid))
-        )
-        version = entry.version
+    controls = [store.corrections.decisions(key)[0] for key in store.labs.keys(stream, name)]
+    for sampled_us, entries in groupby(lab_entries(store, stream, name, *period), lambda one: one.sampled_us):
         versions = store.labs.versions_of(stream, name, sampled_us)
-        why = objection(version, unit) or doubts.objection(BEGINNING_US, versions)
-        if not why and entry.outcome and entry.outcome.valid and version.value is not None:
-            yield sampled_us, version.value, entry.calibration
-        else:
-            left_out[why or general_reason(entry.held or "")] += 1
+        verdict = for_refit(list(entries), versions, calibration.id, unit, controls)
+        if isinstance(verdict, Hold):
+            left_out[verdict.general_text] += 1
+        elif verdict.version.value is not None:
+            yield sampled_us, verdict.version.value, verdict.calibration
 
 
 def _applies(
-    store: Store, stream: str, calibration_set: CalibrationSet, calibration: Calibration, reading_us: int
+    store: Store, stream: str, in_use: CalibrationSet, calibration: Calibration, reading_us: int
 ) -> bool:
     """Its own pairs don't tell: while it ran in shadow, a calibration scored every batch."""
     rows = store.readings.rows(stream, reading_us, reading_us, 1)
-    return bool(rows) and calibration.id in calibration_set.for_batch(rows[0].batch)
+    return bool(rows) and calibration.id in in_use.for_batch(rows[0].batch)
 
 
 def _aligner(calibration: Calibration, resample: bool) -> Align:
@@ -137,15 +130,15 @@ def _aligner(calibration: Calibration, resample: bool) -> Align:
         except InputError:
             return None
 
-    def align(inputs: Inputs) -> tuple[Floats | None, Floats | None] | None:
-        if not (prepared := prepare(inputs.layout)):
+    def align(measurement: Measurement) -> tuple[Floats | None, Floats | None] | None:
+        if not (prepared := prepare(measurement.layout)):
             return None
-        (scorer, onto), (spectrum, tags) = prepared, inputs.layout.unpack(inputs.data, 1)
+        (scorer, onto), (spectrum, tags) = prepared, measurement.layout.unpack(measurement.data, 1)
         if scorer.score(spectrum, tags).status[0] & (UNUSABLE | Status.ESTIMATED_TAG):
             return None
         return (
             None if calibration.axis is None else onto(spectrum),
-            None if tags is None else tags[:, match_tags(inputs.layout.tags, calibration.tags)],
+            None if tags is None else tags[:, match_tags(measurement.layout.tags, calibration.tags)],
         )
 
     return align

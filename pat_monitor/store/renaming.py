@@ -25,13 +25,11 @@ def rename_records(store: Store, old: str, new: str) -> None:
 
 
 def rename_results(store: Store, old: str, new: str) -> None:
-    """It changes nothing once it is done, so it can be repeated after a crash."""
     results = store.databases["results"]
-    if store.readings.find(old) and not store.readings.find(new):
-        with results.transaction():
-            results.execute("UPDATE names SET name = ? WHERE name = ?", new, old)
-            results.execute("UPDATE OR REPLACE gaps SET stream = ? WHERE stream = ?", new, old)
-        store.readings.forget_caches()
+    with results.transaction():
+        results.execute("UPDATE names SET name = ? WHERE name = ?", new, old)
+        results.execute("UPDATE OR REPLACE gaps SET stream = ? WHERE stream = ?", new, old)
+    store.readings.forget_caches()
 
 
 def former_names(store: Store, stream: str) -> list[str]:

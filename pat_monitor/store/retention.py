@@ -8,7 +8,8 @@ from contextlib import closing
 
 from pat_monitor.config.site import Retention
 from pat_monitor.store.database import Database
-from pat_monitor.store.readings import LATEST_US, Readings
+from pat_monitor.acquisition.events import LATEST_US
+from pat_monitor.store.readings import Readings
 
 _DAY_US = 86_400e6
 _STEP_BYTES = 8 << 20  # removed in one call at most, so that readings never wait long

@@ -1,6 +1,6 @@
 """Numbered migrations of the three databases. A released script never changes: add another.
 
-Times are microseconds since 1970 UTC. `numbers` are little-endian float64, laid out by `core.results`.
+Times are microseconds since 1970 UTC. `numbers` are little-endian float64, laid out by `codec`.
 """
 
 _LAYOUTS = """

@@ -4,6 +4,7 @@ import json
 from binascii import a2b_hex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,7 @@ from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE
 from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
+from pat_monitor.store.codec import results_among
 from pat_monitor.store.readings import Readings
 from pat_monitor.store.store import Store
 
@@ -32,6 +34,7 @@ _WHOSE = "CASE WHEN ?4 IS NULL THEN NOT shadow ELSE calibration = ?4 END"
 
 _Key = tuple[int, int, int, int | None]  # the parameters of `_SPAN` and `_WHOSE`
 _Joined = Sequence[str | None]
+_Part = tuple[Ints, Ints, Floats]  # times, statuses, and a column for each of the `SERIES`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +48,8 @@ class Hole:
 
 @dataclass(frozen=True, kw_only=True)
 class Trend:
+    """The results that were kept of a span, in time order."""
+
     times_us: Ints
     status: Ints
     series: dict[str, Floats]  # by the names in `SERIES`; NaN where there is no number
@@ -71,18 +76,16 @@ def trend(
     beyond = f"SELECT 1 FROM results WHERE {_SPAN} LIMIT 1 OFFSET {MOST_READ}"
     complete = not readings.results.value(beyond, *key[:3])
     parts = _every_row(readings, key) if complete else _sampled_rows(readings, key, slots * _SEEKS_A_SLOT)
-    places: dict[int, _Places | None] = {}
 
-    def places_of(number: int) -> _Places | None:
-        if number not in places:
-            id = readings.results.value("SELECT name FROM names WHERE id = ?", number)
-            places[number] = _places(load(id), name) if id else _NO_CALIBRATION
-        return places[number]
+    @cache
+    def calibration_of(number: int) -> Calibration | None:
+        id = readings.results.value("SELECT name FROM names WHERE id = ?", number)
+        return load(id) if id else None
 
     def slot(times_us: Ints) -> Ints:
         return (times_us - span[0]) // ((span[1] - span[0]) // slots + 1)
 
-    blocks = [_unpack(joined, places_of) for joined in parts]
+    blocks = [_unpack(joined, calibration_of, name) for joined in parts]
     times_us, status, table = (np.concatenate(column) for column in zip(*blocks, strict=True))
     del blocks
     order = np.argsort(times_us, kind="stable")
@@ -130,40 +133,25 @@ def _sampled_rows(readings: Readings, key: _Key, count: int) -> list[_Joined]:
     )
 
 
-@dataclass(frozen=True)
-class _Places:
-    """Where one calibration's stored numbers go among the `SERIES`."""
-
-    sources: Ints
-    targets: Ints
-    limits: list[float]
-
-
-_NO_CALIBRATION = _Places(np.empty(0, np.int64), np.empty(0, np.int64), [np.nan] * len(_CHARTED))
-
-
-def _places(calibration: Calibration, name: str | None) -> _Places | None:
-    found = {diagnostic: DIAGNOSTICS.index(diagnostic) for diagnostic in _CHARTED}
-    if name is not None:
-        names = [known.name for known in calibration.properties]
-        if name not in names:
-            return None
-        start = offset(names.index(name))
-        found |= {"value": start + VALUE, "frozen": start + FROZEN, "half_width": start + HALF_WIDTH}
-    limits = [calibration.limits[d].alarm if d in calibration.limits else np.nan for d in _CHARTED]
-    return _Places(np.array([*found.values()]), np.array([SERIES.index(series) for series in found]), limits)
-
-
-def _unpack(joined: _Joined, places_of: Callable[[int], _Places | None]) -> tuple[Ints, Ints, Floats]:
-    """The times, statuses and `SERIES` of the rows whose calibration gives what is asked for."""
+def _unpack(joined: _Joined, calibration_of: Callable[[int], Calibration | None], name: str | None) -> _Part:
+    """The rows whose calibration gives what is asked for, or that have none."""
     times_us, calibrations, status, lengths = (np.fromstring(c or "", np.int64, sep=",") for c in joined[:4])
     numbers, starts = np.frombuffer(a2b_hex(joined[4] or ""), "<f8"), np.cumsum(lengths) - lengths
-    table, wanted = np.full((len(starts), len(SERIES)), np.nan), np.zeros(len(starts), bool)
+    table, wanted = np.full((len(starts), len(SERIES)), np.nan), np.ones(len(starts), bool)
+    series = dict(zip(SERIES, table.T, strict=True))
     for number in np.unique(calibrations).tolist():
-        if places := places_of(number):
-            rows = np.flatnonzero(calibrations == number)
-            table[rows[:, None], places.targets] = numbers[starts[rows, None] + places.sources]
-            table[rows, -len(_CHARTED) :], wanted[rows] = places.limits, True
+        if (calibration := calibration_of(number)) is None:
+            continue
+        rows, names = np.flatnonzero(calibrations == number), [known.name for known in calibration.properties]
+        results = results_among(numbers, starts[rows], lengths[rows], times_us[rows], status[rows], len(names))
+        for diagnostic in _CHARTED:
+            limit = calibration.limits.get(diagnostic)
+            series[diagnostic][rows] = results.diagnostics[diagnostic]
+            series[f"{diagnostic}_limit"][rows] = limit.alarm if limit else np.nan
+        if name in names:
+            for key, own in ("value", results.value), ("frozen", results.frozen), ("half_width", results.half_width):
+                series[key][rows] = own[:, names.index(name)]
+        wanted[rows] = name is None or name in names
     return times_us[wanted], status[wanted], table[wanted]
 
 
@@ -206,13 +194,3 @@ def _with_recorded(
     edges = {(hole.after_us, hole.before_us) for hole in recorded}
     others = [hole for hole in silent if (hole.after_us, hole.before_us) not in edges]
     return sorted([*recorded, *others], key=lambda hole: hole.after_us)
-
-
-def newest_samples(store: Store, stream: str, name: str, span: tuple[int, int], count: int) -> list[int]:
-    """The last sampling times of a property in a span, newest first."""
-    rows = store.records.execute(
-        "SELECT DISTINCT sampled_us FROM lab_versions"
-        " WHERE stream = ? AND property = ? AND sampled_us BETWEEN ? AND ? ORDER BY sampled_us DESC LIMIT ?",
-        *(stream, name, *span, count),
-    )
-    return [sampled_us for (sampled_us,) in rows]

@@ -1,0 +1,155 @@
+"""People's actions on corrections and calibrations: what each does, and when it is refused."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Literal, NamedTuple
+
+from pat_monitor.acquisition.events import EARLIEST_US, Now
+from pat_monitor.config.streams import Stream
+from pat_monitor.errors import InputError
+from pat_monitor.lab.correction import OVERRULED, Author, Control, Revision, Track
+from pat_monitor.monitoring.calibration_set import CalibrationSet
+from pat_monitor.monitoring.input_checks import StreamState
+from pat_monitor.monitoring.running_calibration import RunningCalibration
+from pat_monitor.monitoring.stream import RunningStream
+
+_REQUEST_US = 86_400_000_000  # how long the first of two people's word stands
+_CLOCK_SLACK_US = 300_000_000
+
+# By the id of a configured calibration: the id and the name of the one that was promoted in its place.
+Promotions = Mapping[str, tuple[str, str]]
+
+
+class Request(NamedTuple):
+    """The first of two people's word for a change."""
+
+    who: str
+    time_us: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Intervention:
+    """An action on one correction. The pairs from `relearn_us` on are learned again, and then it settles."""
+
+    kind: Literal["approve", "reset", "roll back"]
+    control: Control
+    relearn_us: int | None  # None: no pair needs it
+    target: Revision = Revision()  # of a rollback
+
+    def settle(self, track: Track, by: Author) -> Track:
+        if self.kind == "roll back":
+            overruled = OVERRULED if track.behind else track.progress.digest
+            return track.enforce(self.target.correction, self.target.shift, overruled, by)
+        if self.kind == "approve":
+            return track if track.behind else track.adopt(by)
+        # What the pairs since a reset propose still needs its approval.
+        return track.adopt(by) if track.subject.lab.mode == "automatic" and not track.behind else track.clear(by)
+
+
+def approval(stream: RunningStream, tracks: Iterable[Track], proposal: str) -> tuple[Track, Intervention]:
+    for track in tracks:
+        if track.awaiting_approval == proposal and not stream.calibrations[track.key.calibration].shadow:
+            if not track.needs_release:
+                return track, Intervention(kind="approve", control=track.control, relearn_us=None)
+            taught_us = track.progress.taught_us
+            control = replace(track.control, released_us=(*track.control.released_us, taught_us))
+            return track, Intervention(kind="approve", control=control, relearn_us=taught_us)
+    raise InputError(
+        f"{stream.name} has no proposal {proposal!r} now; a new lab value may have replaced it. "
+        "Review the present one."
+    )
+
+
+def reset(track: Track, reset_us: int) -> Intervention:
+    control = replace(track.control, reset_us=max(reset_us, track.control.reset_us))
+    return Intervention(kind="reset", control=control, relearn_us=EARLIEST_US)
+
+
+def reset_time_us(state: StreamState, at_us: int | None, now: Now) -> int:
+    """By the analyzer's clock: now, or an earlier time that was asked for."""
+    if at_us is not None:
+        require_past(state, at_us, "The time of the reset", now)
+    heard = state.status is not None  # since the start, so that the analyzer's clock is known
+    present_us = max((state.clock_us(now.steady_s) if heard else now.wall_us) or 0, (state.last_us or 0) + 1)
+    return present_us if at_us is None else min(at_us, present_us)
+
+
+def require_past(state: StreamState, time_us: int, what: str, now: Now) -> None:
+    if time_us > max(now.wall_us, state.clock_us(now.steady_s) or 0) + _CLOCK_SLACK_US:
+        raise InputError(f"{what} is in the future. Check its date and its time zone.")
+
+
+def require_earlier_revision(track: Track, number: int) -> None:
+    if not track.subject.lab.moves_value:
+        raise InputError(f"{track.key.stream} is in {track.subject.lab.mode} mode, so no correction is in force.")
+    if not 0 <= number < track.revision.number:
+        raise InputError(
+            f"{track.key.property} is at revision {track.revision.number}. "
+            "Choose an earlier one; 0 is no correction."
+        )
+
+
+def rollback(track: Track, target: Revision, last_serial: int, first_since_us: int | None) -> Intervention:
+    """Set aside the lab values that came after `target`, of which the first was drawn at `first_since_us`."""
+    control = replace(target.control, set_aside=(*target.control.set_aside, (target.serial, last_serial)))
+    relearn_us = first_since_us if first_since_us is not None and target.control == track.control else EARLIEST_US
+    return Intervention(kind="roll back", control=control, relearn_us=relearn_us, target=target)
+
+
+def open_requests(requests: Mapping[str, Request], now_us: int) -> dict[str, Request]:
+    """Those that still wait for a second person."""
+    return {text: one for text, one in requests.items() if 0 <= now_us - one.time_us < _REQUEST_US}
+
+
+def endorse(requests: Mapping[str, Request], wanted: str, by: Request) -> tuple[bool, dict[str, Request]]:
+    """Whether two people have now asked for just this, and the requests that then wait."""
+    waiting = open_requests(requests, by.time_us)
+    first = waiting.pop(wanted, None)
+    seconded = first is not None and first.who != by.who
+    return seconded, waiting if seconded else waiting | {wanted: by}
+
+
+def replaced_by(stream: RunningStream, candidate: RunningCalibration, named: str | None) -> RunningCalibration:
+    """The live calibration whose place a promoted one takes."""
+    if stream.plan.pending:
+        raise InputError(f"{stream.name} has changed calibrations that await approval. Approve those first.")
+    if not candidate.shadow:
+        raise InputError(f"{candidate.name} is live already. List a candidate under shadow_calibrations.")
+    rivals = [stream.find(named)] if named else list(stream.calibrations.values())
+    rivals = [one for one in rivals if not one.shadow and one.columns.keys() == candidate.columns.keys()]
+    if len(rivals) != 1:
+        raise InputError(
+            f"{len(rivals)} live calibrations predict just what {candidate.name} does. "
+            "Name the one that it replaces, or change the configuration and reload."
+        )
+    return rivals[0]
+
+
+def with_promotion(promotions: Promotions, live: str, candidate: RunningCalibration) -> Promotions:
+    """Note, for the configured calibration that `live` is or stands in for, the one that now does."""
+    configured = next((id for id, (other, _) in promotions.items() if other == live), live)
+    return {**promotions, configured: (candidate.id, candidate.name)}
+
+
+def standing_promotions(promotions: Promotions, configured: CalibrationSet) -> Promotions:
+    """A promotion stands while the file names the retired calibration as live, whatever else it names."""
+    live = configured.live
+    return {id: (other, name) for id, (other, name) in promotions.items() if id in live and other not in live}
+
+
+def choose_calibrations(
+    settings: Stream, configured: CalibrationSet, promotions: Promotions, approved: CalibrationSet | None
+) -> tuple[CalibrationSet, CalibrationSet | None]:
+    """The calibrations to run, and those that await approval, if any."""
+    wanted = configured
+    for live, (candidate, name) in standing_promotions(promotions, configured).items():
+        wanted = wanted.with_shadow(candidate, name).swapped(live, candidate)
+    if approved and settings.lab and settings.lab.mode == "approve" and not approved.publishes_as(wanted):
+        return approved.awaiting(wanted), wanted
+    return wanted, None
+
+
+def proposal_of(pending: CalibrationSet) -> str:
+    """What an approver of these calibrations must quote."""
+    return sha256(repr((pending.default, sorted(pending.by_batch.items()))).encode()).hexdigest()[:12]

@@ -1,0 +1,67 @@
+"""One calibration at work on one stream."""
+
+from collections.abc import Mapping
+
+from pat_monitor.chemometrics.calibration import Calibration
+from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status
+from pat_monitor.monitoring.checks import FitChecks
+from pat_monitor.monitoring.correcting import InForce
+from pat_monitor.monitoring.results import Result
+from pat_monitor.monitoring.specification import Specification
+
+# Flags that healthy readings have now and then.
+PASSING = OUTLIER | int(Status.OUT_OF_RANGE | Status.OTHER_OUTLIER)
+
+
+class RunningCalibration:
+    """A calibration with its checks, its corrections and its latest result.
+
+    One that runs in shadow has no `checks`, and raises no alarm. `before` is the same calibration as it ran
+    under earlier settings.
+    """
+
+    def __init__(
+        self,
+        calibration: Calibration,
+        name: str,
+        *,
+        checks: FitChecks | None,
+        specifications: Mapping[str, Specification],
+        before: "RunningCalibration | None",
+    ) -> None:
+        self.calibration, self.id, self.name = calibration, calibration.id, name
+        self.checks, self.shadow = checks, checks is None
+        self.columns = {known.name: column for column, known in enumerate(calibration.properties)}
+        self.specifications = [
+            (specifications[known.name], column, known.error)
+            for column, known in enumerate(calibration.properties)
+            if checks and known.name in specifications
+        ]
+        self.in_force = tuple(InForce() for _ in calibration.properties)  # by column
+        self.corrected = False  # whether any correction has been in force
+        self.latest: Result | None = before.latest if before else None
+        self.unflagged: Result | None = before.unflagged if before else None  # the latest with no passing flag
+
+    def enforce(self, in_force: tuple[InForce, ...]) -> None:
+        self.in_force, self.corrected = in_force, any(one.revision for one in in_force)
+
+    def forget_results(self) -> None:
+        """They no longer describe the process."""
+        self.latest = self.unflagged = None
+
+    def observe(self, result: Result, now_us: int) -> None:
+        """Judge a live reading's result."""
+        self.latest = result
+        if result.status & UNUSABLE:
+            return
+        if not result.status & PASSING:
+            self.unflagged = result
+        if self.checks:
+            self.checks.observe(result, now_us)
+        for specification, column, error in self.specifications:
+            specification.observe(result.value(column), result.status, error, result.time_us, now_us)
+
+    def count(self, result: Result) -> None:
+        """Take the result of a reading that came too late to raise an alarm."""
+        for specification, column, _ in self.specifications:
+            specification.count(result.value(column))

@@ -1,0 +1,123 @@
+"""A stream's lab work against the records: record its values, pair them, learn, and note what to expect."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from pat_monitor.acquisition.events import EARLIEST_US, LabValue, storable
+from pat_monitor.config.streams import PropertySettings
+from pat_monitor.lab import change_control, entry
+from pat_monitor.lab.alarms import HABIT_SAMPLES, SampleRecord, expectation
+from pat_monitor.lab.correction import Author, Subject, Track
+from pat_monitor.lab.desk import Desk, LabState
+from pat_monitor.lab.learning import CHECKPOINT_EVERY
+from pat_monitor.lab.versions import Origin
+from pat_monitor.monitoring.monitor import Monitor
+from pat_monitor.monitoring.stream import RunningStream
+from pat_monitor.station.learning import MOST_LEARNED, Learning
+from pat_monitor.station.pairs import pair_due_samples
+from pat_monitor.store.journal import JournalAction
+from pat_monitor.store.store import Store
+
+_MOST_LOADED = 8 * MOST_LEARNED  # pairs, in one start or reload; the rest are learned in steps afterwards
+_CLOCK_SLACK_US = 3_600_000_000
+
+
+class LabWork:
+    """Each method needs an open transaction on the records, and returns the state to apply after it."""
+
+    def __init__(self, store: Store, monitor: Monitor) -> None:
+        self._store, self.learning = store, Learning(store, monitor)
+
+    def load(self, streams: Iterable[RunningStream], desks: Mapping[str, Desk], now_us: int) -> dict[str, LabState]:
+        """By stream. A correction whose settings are unchanged is taken over from the stream's desk."""
+        states, allowed = {}, _MOST_LOADED
+        for stream in streams:
+            before = desks[stream.name].state if stream.name in desks else LabState()
+            state = LabState(agenda=before.agenda)
+            for subject in _subjects(stream):
+                old = before.tracks.get(subject.key)
+                if old and (old.subject.fingerprint, old.subject.lab.mode) == (subject.fingerprint, subject.lab.mode):
+                    track = replace(old, subject=subject)
+                else:
+                    track = self.learning.load(subject, now_us, min(allowed, MOST_LEARNED))
+                    allowed = max(0, allowed - MOST_LEARNED * track.behind - track.progress.seen % CHECKPOINT_EVERY)
+                state = state.with_track(track)
+            states[stream.name] = self._expecting(stream, state, stream.properties if state.tracks else (), now_us)
+        return states
+
+    def accept(
+        self, stream: RunningStream, desk: Desk, values: Sequence[tuple[LabValue, Origin]], now_us: int,
+        why: str = "",
+    ) -> tuple[LabState, int]:  # fmt: skip
+        """Record lab values, pair what is due and learn from it. Also returns how many of them were news."""
+        store, lab = self._store, stream.settings.lab
+        assert lab is not None
+        changed: defaultdict[str, set[int]] = defaultdict(set)
+        restored = store.notes.get("restores", "last") if values else None
+        for value, origin in values:
+            at = entry.Circumstances(origin=origin, now_us=now_us, simulated=stream.state.clock.racing, restored=restored)
+            if self._record(stream.name, value, at, why):
+                changed[value.property].add(value.sampled_us)
+        news = sum(map(len, changed.values()))
+        for name, times_us in changed.items():
+            store.corrections.outdate(stream.name, name, min(times_us))
+        paired_us, agenda = pair_due_samples(store, stream, desk, lab)
+        if paired_us:
+            store.corrections.outdate(stream.name, None, min(paired_us))
+            for name in stream.properties:
+                changed[name] |= {at for at in paired_us if store.labs.versions_of(stream.name, name, at)}
+        tracks = {key: self.learning.follow(one, changed[key.property], now_us) for key, one in desk.state.tracks.items()}
+        state = replace(desk.state, tracks=tracks, agenda=agenda)
+        return self._expecting(stream, state, [name for name in stream.properties if changed[name]], now_us), news
+
+    def _record(self, stream: str, value: LabValue, at: entry.Circumstances, why: str) -> bool:
+        labs, sample = self._store.labs, (stream, value.property, value.sampled_us)
+        before = labs.versions_of(*sample)
+        statement = entry.state(value, before, labs.last_serial() + 1, at)
+        if statement.version not in before:
+            labs.put_version(*sample, statement.version)
+        if statement.change:
+            old, new, who = statement.old, statement.new, storable(value.source) or at.origin
+            self._store.journal.write(
+                at.now_us, who, f"lab value {statement.change}", stream, value.property, why,
+                sampled_us=value.sampled_us, value=new.value, text=new.text, unit=new.unit, was=old and old.value,
+            )  # fmt: skip
+        return statement.is_news
+
+    def reset(self, stream: str, state: LabState, name: str | None, reset_us: int, by: Author) -> LabState:
+        """Forget what was learned before a time, for one property or for all."""
+        self._store.corrections.reset_all(stream, name, reset_us)
+        self._store.journal.write(by.time_us, by.who, JournalAction.RESET, stream, name or "", by.why, from_us=reset_us)
+        for track in [one for one in state.tracks.values() if name in (None, one.key.property)]:
+            state = state.with_track(self.learning.intervene(track, change_control.reset(track, reset_us), by))
+        return state
+
+    def _expecting(self, stream: RunningStream, state: LabState, names: Iterable[str], now_us: int) -> LabState:
+        """Work out anew what to expect of the lab for these properties."""
+        expected, span = dict(state.expected), (EARLIEST_US, max(now_us, stream.state.last_us or 0) + _CLOCK_SLACK_US)
+        for name in names:
+            tracks = [track for key, track in state.tracks.items() if key.property == name]
+            times_us = self._store.labs.last_times(stream.name, name, span, HABIT_SAMPLES)
+            samples = (self._sample(stream.name, name, tracks, at) for at in reversed(times_us))
+            expected[name] = expectation(tracks, samples, list(times_us), list(times_us.values()))
+        return replace(state, expected=expected)
+
+    def _sample(self, stream: str, name: str, tracks: Sequence[Track], sampled_us: int) -> SampleRecord:
+        labs, problems = self._store.labs, self._store.labs.problems(stream, sampled_us, sampled_us)
+        return SampleRecord(
+            sampled_us=sampled_us,
+            versions=labs.versions_of(stream, name, sampled_us),
+            outcomes=[one for track in tracks for one in labs.outcomes(track.key, sampled_us, sampled_us)],
+            compared=sampled_us in problems,
+            problem=problems.get(sampled_us),
+            monitored=bool(problems.get(sampled_us) and self._store.readings.times(stream, sampled_us, -1)),
+        )
+
+
+def _subjects(stream: RunningStream) -> Iterator[Subject]:
+    if lab := stream.settings.lab:
+        for running in stream.calibrations.values():
+            for name, column in running.columns.items():
+                caps = stream.settings.properties.get(name) or PropertySettings()
+                yield Subject(stream=stream.name, calibration=running.calibration, column=column, lab=lab, caps=caps)
