@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.model import DIAGNOSTICS
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -25,6 +26,11 @@ class Scores:
     latent: Floats  # (readings, components): uncorrelated, with unit variance over the calibration samples
     inputs: Floats  # (readings, variables): preprocessed, centred and scaled, as the regression sees them
     status: Ints  # `Status` bits
+
+    @property
+    def diagnostics(self) -> dict[str, Floats | None]:
+        """Each diagnostic by its name, in the order of `DIAGNOSTICS`."""
+        return {name: getattr(self, name) for name in DIAGNOSTICS}
 
 
 def gather(rows: int, parts: Iterable[tuple[slice | Ints, Scores]]) -> Scores:

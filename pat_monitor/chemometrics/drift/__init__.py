@@ -2,7 +2,13 @@
 
 from pat_monitor.chemometrics.drift.contract import LEARNER_VERSION, WORTH_SAMPLING, Correction, Learner
 from pat_monitor.chemometrics.drift.features import Features
-from pat_monitor.chemometrics.drift.methods import Method, correction_from_bytes, learner_from_bytes, start
+from pat_monitor.chemometrics.drift.methods import (
+    Method,
+    apply_each,
+    correction_from_bytes,
+    learner_from_bytes,
+    start,
+)
 
 __all__ = [
     "LEARNER_VERSION",
@@ -11,6 +17,7 @@ __all__ = [
     "Features",
     "Learner",
     "Method",
+    "apply_each",
     "correction_from_bytes",
     "learner_from_bytes",
     "start",

@@ -3,6 +3,7 @@
 Stored corrections are coefficients of these columns, so a change here needs a new version of their format.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from hashlib import shake_128
@@ -81,31 +82,53 @@ class Regressors:
     def kinds(self) -> Ints:
         """The kind of each column."""
         scores = min(self.components, _MOST_SCORES)
-        return np.repeat(np.arange(CURVE + 1), (1, 1, 1, 1, scores, self.explained.shape[1], 2 * self._waves))
+        return np.repeat(np.arange(CURVE + 1), (1, 1, 1, 1, scores, self.explained.shape[1], 2 * self.waves))
 
     @cached_property
-    def _waves(self) -> int:
+    def waves(self) -> int:
         """Few inputs leave room for curves, and it is with few that lab values suffice to learn them."""
         variables: int = self.explained.shape[1] or self.components
         return max(_PROJECTIONS - variables, 0) // 2 if variables else 0
 
-    def table(self, features: Features, passing: Floats | float) -> Floats:
-        """Return (readings, columns). `passing` is how much of the passing bias is left at each reading."""
-        residuals, waves = self.explained.shape[1], self._waves
-        first = SCORE + min(self.components, _MOST_SCORES)
-        table = np.empty((len(features.frozen), first + residuals + 2 * waves))
-        table[:, LASTING], table[:, PASSING] = 1.0, passing
-        table[:, GAIN] = (features.frozen - self.centre) / self.spread
-        misfit = features.q / self.typical_q if features.q is not None and self.typical_q else np.ones(1)
-        table[:, MISFIT] = np.log(0.5 + 0.5 * misfit)
-        scores = features.latent / sqrt(self.components or 1)
-        table[:, SCORE:first] = scores[:, :_MOST_SCORES]
-        if residuals:
-            sketch = features.inputs @ _sketch(features.inputs.shape[1]) / sqrt(self.typical_q)
-            sketch -= features.latent @ self.explained
-            table[:, first : first + residuals] = sketch / np.sqrt(1 + misfit / _LARGEST_MISFIT)[:, None]
-        if waves:
-            place = features.inputs / self.input_size if residuals else scores
-            phases = place @ _frequencies(place.shape[1], waves)
-            table[:, -2 * waves :] = np.hstack([np.cos(phases), np.sin(phases)]) / sqrt(waves)
-        return table
+    @cached_property
+    def layout(self) -> tuple[int, int, bool]:
+        """Equal for regressors that have the same columns, and so can share a `regressor_table`."""
+        return self.components, self.explained.shape[1], bool(self.typical_q)
+
+
+def regressor_table(each: Sequence[Regressors], features: Features, passing: Floats | float) -> Floats:
+    """Return (readings, columns), given regressors of one layout: one for each reading, or one for all.
+
+    `passing` is how much of the passing bias is left at each reading.
+    """
+    (components, residuals, has_q), waves = each[0].layout, each[0].waves
+    centre, spread, typical_q, input_size = columns(
+        (r.centre, r.spread, r.typical_q, r.input_size) for r in each
+    )
+    first = SCORE + min(components, _MOST_SCORES)
+    table = np.empty((len(features.frozen), first + residuals + 2 * waves))
+    table[:, LASTING], table[:, PASSING] = 1.0, passing
+    table[:, GAIN] = (features.frozen - centre) / spread
+    misfit = features.q / typical_q if features.q is not None and has_q else np.ones(1)
+    table[:, MISFIT] = np.log(0.5 + 0.5 * misfit)
+    scores = features.latent / sqrt(components or 1)
+    table[:, SCORE:first] = scores[:, :_MOST_SCORES]
+    if residuals:
+        sketch = features.inputs @ _sketch(features.inputs.shape[1]) / np.sqrt(typical_q)[:, None]
+        sketch -= multiply_rows(features.latent, np.array([r.explained for r in each]))
+        table[:, first : first + residuals] = sketch / np.sqrt(1 + misfit / _LARGEST_MISFIT)[:, None]
+    if waves:
+        place = features.inputs / input_size[:, None] if residuals else scores
+        phases = place @ _frequencies(place.shape[1], waves)
+        table[:, -2 * waves :] = np.hstack([np.cos(phases), np.sin(phases)]) / sqrt(waves)
+    return table
+
+
+def columns(rows: Iterable[tuple[float, ...]]) -> Floats:
+    """Turn a tuple of numbers for each reading into an array for each number."""
+    return np.array(list(rows), np.float64).T
+
+
+def multiply_rows(rows: Floats, matrices: Floats) -> Floats:
+    """Multiply each row by its own matrix, or all rows by the only one."""
+    return rows @ matrices[0] if len(matrices) == 1 else (rows[:, None] @ matrices)[:, 0]

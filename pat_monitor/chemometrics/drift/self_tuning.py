@@ -24,7 +24,7 @@ from pat_monitor.chemometrics.drift.features import Features
 from pat_monitor.chemometrics.drift.filters import COUNT, PASSING_LIFE, PASSING_VARIANCE, WALK, Filters
 from pat_monitor.chemometrics.drift.pace import Pace
 from pat_monitor.chemometrics.drift.packing import pack, triangle
-from pat_monitor.chemometrics.drift.regressors import Regressors
+from pat_monitor.chemometrics.drift.regressors import Regressors, regressor_table
 
 # Evidence is kept with a short memory and a long one.
 _EVIDENCE_MEMORY = np.array([[0.963], [0.995]])
@@ -88,7 +88,9 @@ class SelfTuningLearner:
         waited = 0.0 if self.pace.last_s is None else max(time_s - self.pace.last_s, 0) * pace.intervals_per_s
         waited = min(waited, _LONGEST_WAIT)
         filters = self.filters.after(waited, self.regressors.kinds)
-        row = self.regressors.table(features, 1.0)[0].clip(-_LARGEST_REGRESSOR, _LARGEST_REGRESSOR)
+        row = regressor_table([self.regressors], features, 1.0)[0].clip(
+            -_LARGEST_REGRESSOR, _LARGEST_REGRESSOR
+        )
         expected, variances, towards = filters.expect(row)
         surprises = min(max((value - frozen) / self.unit, -_LARGEST_SURPRISE), _LARGEST_SURPRISE) - expected
 
