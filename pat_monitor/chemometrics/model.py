@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.arrays import Floats, multiply_rows
 from pat_monitor.chemometrics.records import Index, Matrix, NotNegative, Vector, record, require_shape
 
 # The columns of `Kernel.measure`'s table. The predictions follow them.
@@ -89,7 +89,9 @@ class Model:
             blocks.append(np.pad(self.residual_rotation, ((0, len(self.products)), (0, 0))))
         projection = np.ascontiguousarray(np.hstack([*blocks, self.coefficients]).T)
         projection.flags.writeable = False
-        if self.rotation is not None:  # a daemon holds hundreds of models, so each keeps a single copy
+        # A daemon holds hundreds of models, so each keeps its large matrices only as views of this one.
+        object.__setattr__(self, "coefficients", projection[len(projection) - len(self.intercept) :].T)
+        if self.rotation is not None:
             object.__setattr__(self, "rotation", projection[: self.components].T)
         return projection
 
@@ -110,17 +112,20 @@ class Model:
             inverse_scale=None if self.scale is None else 1 / self.scale[None],
             product_centre=np.array([[product.centre for product in self.products]]),
             projection=self._projection,
-            from_squares=from_squares,
+            from_squares=from_squares[None],
             constants=np.r_[0, 0, self.leverage_offset, 0, self.intercept][None],
             loadings=self.loadings,
-            towards=None if self.neighbours is None else np.ascontiguousarray(-2 * self.neighbours.T),
+            neighbours=None if self.neighbours is None else self.neighbours[None],
             lengths=None if self.neighbours is None else (self.neighbours**2).sum(axis=1)[None],
         )
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Kernel:
-    """A model laid out for few numpy calls. In a stack, its arrays have a leading axis: one entry a model."""
+    """A `Model` laid out so that scoring takes few numpy calls.
+
+    Arrays other than `projection` and `loadings` have one entry for all rows or, in a `Stack`, one for each.
+    """
 
     products: tuple[tuple[int, ...], ...]
     components: int
@@ -132,8 +137,8 @@ class Kernel:
     from_squares: Floats  # from squared scores to the table
     constants: Floats
     loadings: Floats | None
-    towards: Floats | None
-    lengths: Floats | None
+    neighbours: Floats | None
+    lengths: Floats | None  # of the neighbours, squared
 
     def terms(self, variables: Floats) -> tuple[Floats, Floats]:
         """Return the inputs, and the inputs followed by the products."""
@@ -153,25 +158,25 @@ class Kernel:
         return scores @ self.loadings
 
     def residuals(self, inputs: Floats, projected: Floats) -> Floats:
-        explained = self.reconstruct(projected[..., self.checked])
+        explained = self.reconstruct(projected[:, self.checked])
         return np.subtract(inputs, explained, out=explained)
 
     def measure(self, variables: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the inputs, scores and table of diagnostics and predictions for (..., rows, variables)."""
+        """Return the inputs, scores and table of diagnostics and predictions for (rows, variables)."""
         inputs, terms = self.terms(variables)
         projected = self.project(terms)
-        scores = projected[..., : self.components]
-        table = (scores * scores) @ self.from_squares
+        scores = projected[:, : self.components]
+        table = multiply_rows(scores * scores, self.from_squares)
         table += self.constants
         if properties := table.shape[-1] - PREDICTIONS:
-            table[..., PREDICTIONS:] += projected[..., -properties:]
+            table[:, PREDICTIONS:] += projected[:, -properties:]
         if self.loadings is not None:
             residuals = self.residuals(inputs, projected)
-            np.vecdot(residuals, residuals, out=table[..., Q])
-        if self.towards is not None and self.lengths is not None:
-            distances = scores @ self.towards
+            np.vecdot(residuals, residuals, out=table[:, Q])
+        if self.neighbours is not None and self.lengths is not None:
+            distances = multiply_rows(-2 * scores, self.neighbours.mT)
             distances += self.lengths
-            nearest = table[..., NEIGHBOUR]
+            nearest = table[:, NEIGHBOUR]
             np.abs(nearest + np.minimum.reduce(distances, axis=-1), out=nearest)  # rounding can pass zero
         return inputs, scores, table
 
@@ -180,5 +185,5 @@ def multiply_out(variables: Floats, products: tuple[tuple[int, ...], ...]) -> Fl
     """Return one column for each product of variables."""
     columns = np.empty((*variables.shape[:-1], len(products)))
     for column, factors in enumerate(products):
-        columns[..., column] = variables.take(factors, axis=-1).prod(axis=-1)
+        columns[:, column] = variables.take(factors, axis=-1).prod(axis=-1)
     return columns

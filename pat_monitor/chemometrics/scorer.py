@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
@@ -13,9 +13,9 @@ from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.explanation import Cause, Explanation, explain, main_causes
 from pat_monitor.chemometrics.matching import match_axis, match_tags
-from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, NEIGHBOUR, PREDICTIONS, T2, Kernel, Q
+from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, PREDICTIONS, Kernel
 from pat_monitor.chemometrics.records import fingerprint
-from pat_monitor.chemometrics.scores import Scores, gather
+from pat_monitor.chemometrics.scores import Scores, gather, pick
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.chemometrics.steps import Grid, Resample, Transform, build_steps, split_selection
 from pat_monitor.errors import InputError
@@ -48,9 +48,9 @@ def _status_tables(properties: int, checked: bool) -> tuple[Floats, Ints, Ints]:
     return compared, codes, statuses
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Judge:
-    """A calibration's limits and intervals. Like a `Kernel`'s, its arrays may have a leading axis."""
+    """A calibration's limits and intervals. Its arrays have the same leading axis as a `Kernel`'s."""
 
     checked: bool
     thresholds: Floats
@@ -59,7 +59,7 @@ class Judge:
     def judge(self, table: Floats) -> tuple[Floats, Ints]:
         """Return the half widths and statuses for a table from `Kernel.measure`."""
         compared, codes, statuses = _status_tables(self.intervals.shape[-1], self.checked)
-        half_widths = np.sqrt(table[..., LEVERAGE, None] + 1.0) * self.intervals
+        half_widths = np.sqrt(table[:, LEVERAGE, None] + 1.0) * self.intervals
         return half_widths, statuses.take((table @ compared > self.thresholds).dot(codes))
 
 
@@ -82,7 +82,6 @@ class Scorer:
         self._used: Ints | slice = slice(None)
         self._layout: object = None
         self._resampling: list[Transform] = []
-        self.matched: Ints | None = None  # where the used points lie in the source, unless it is resampled
         self._transforms: list[Transform] = []
         self._flat_stride = 0
         if calibration.axis is not None:
@@ -100,7 +99,7 @@ class Scorer:
             ],
             intervals=np.array([[np.nan if p.interval is None else p.interval for p in properties]]),
         )
-        self._gives = tuple(name in calibration.model.diagnostics for name in DIAGNOSTICS)
+        self._gives = calibration.model.diagnostics
 
     def _bind_spectrum(self, own: Floats, axis: Floats | None, points: int | None, resample: bool) -> None:
         if axis is None and points is None:
@@ -121,7 +120,7 @@ class Scorer:
         if resamples > 1:  # two interpolations are not one
             grid, steps, resamples = Grid(own), self.calibration.steps, 0
         try:
-            self.matched = used = match_axis(source, grid.axis, own, exactly=bool(resamples))
+            used = match_axis(source, grid.axis, own, exactly=bool(resamples))
         except InputError:
             distinct = np.isfinite(source).all() and len(np.unique(source)) == len(source) > 1
             if not (resample or resamples) or not distinct:
@@ -134,14 +133,19 @@ class Scorer:
         self._transforms = self._resampling + build_steps(steps, grid)[0]
         self._used = slice(used[0], used[-1] + 1) if (np.diff(used) == 1).all() else used
         self._flat_stride = len(used) // 2 if len(used) >= FEWEST_FLAT else 0
-        self._layout = (self._points, used, source if self._resampling else None, grid.axis, grid.cuts, steps)
+        self._layout = (self._points, source if self._resampling else None, grid.axis, grid.cuts, steps)
+
+    @property
+    def matched(self) -> Ints | None:
+        """Where the calibration's points lie in the source. None if it is resampled, or has no spectrum."""
+        return None if self._resampling or not self._points else np.arange(self._points)[self._used]
 
     @cached_property
     def shape_key(self) -> Hashable:
-        """Equal for scorers that `stack` can join: the same preprocessing, and arrays of the same shapes."""
-        values = [getattr(part, f.name) for part in (self.kernel, self.judge) for f in fields(part)]
+        """Equal for scorers that a `Stack` can join: the same preprocessing, and arrays of the same shapes."""
+        values = [*vars(self.kernel).values(), *vars(self.judge).values()]
         shapes = tuple(value.shape if isinstance(value, np.ndarray) else repr(value) for value in values)
-        return fingerprint((self._layout, self._tags, self._tag_count)), self._gives, shapes
+        return fingerprint((self._layout, self.matched, self._tags, self._tag_count)), self._gives, shapes
 
     @np.errstate(all="ignore")
     def score(self, spectra: NDArray[Any] | None, tags: Floats | None = None) -> Scores:
@@ -149,9 +153,9 @@ class Scorer:
         if spectra is not None and spectra.size > 2 * _CACHE_NUMBERS:
             step = max(_CACHE_NUMBERS // spectra.shape[-1], 1)
             if step < len(spectra) and (tags is None or len(tags) == len(spectra)):
-                starts = range(0, len(spectra), step)
+                parts = [slice(start, start + step) for start in range(0, len(spectra), step)]
                 return gather(
-                    len(spectra), (self.score_rows(spectra, tags, slice(i, i + step)) for i in starts)
+                    len(spectra), ((rows, self.score(*pick(rows, spectra, tags))) for rows in parts)
                 )
         raw, values = self.select(spectra, tags)
         estimated = None
@@ -164,14 +168,6 @@ class Scorer:
             half_widths[rows] = np.hypot(half_widths[rows], added)
             status[rows] |= int(Status.ESTIMATED_TAG)
         return self.conclude(raw, values, inputs, latent, table, half_widths, status)
-
-    def score_rows(
-        self, spectra: NDArray[Any] | None, tags: Floats | None, rows: slice | Ints
-    ) -> tuple[slice | Ints, Scores]:
-        """Score some rows of a block, as a part for `gather`."""
-        return rows, self.score(
-            None if spectra is None else spectra[rows], None if tags is None else tags[rows]
-        )
 
     @np.errstate(all="ignore")
     def explain(self, spectrum: NDArray[Any] | None, tags: Floats | None = None) -> Explanation:
@@ -269,15 +265,12 @@ class Scorer:
             status[unusable] = reasons[unusable]
             for numbers in (inputs, latent, table, half_widths):
                 numbers[unusable] = np.nan
-        q, t2, leverage, neighbour = self._gives
+        given = {name: table[:, i] if name in self._gives else None for i, name in enumerate(DIAGNOSTICS)}
         return Scores(
             predictions=table[:, PREDICTIONS:],
             half_widths=half_widths,
-            q=table[:, Q] if q else None,
-            t2=table[:, T2] if t2 else None,
-            leverage=table[:, LEVERAGE] if leverage else None,
-            neighbour=table[:, NEIGHBOUR] if neighbour else None,
             latent=latent,
             inputs=inputs,
             status=status,
+            **given,
         )

@@ -33,6 +33,11 @@ class Scores:
         return {name: getattr(self, name) for name in DIAGNOSTICS}
 
 
+def pick(rows: slice | Ints, spectra: Any, tags: Any) -> tuple[Any, Any]:
+    """Return some rows of a block's spectra and tags, either of which may be None."""
+    return None if spectra is None else spectra[rows], None if tags is None else tags[rows]
+
+
 def gather(rows: int, parts: Iterable[tuple[slice | Ints, Scores]]) -> Scores:
     """Put together a block of `rows` readings from parts that say where they belong."""
     whole: dict[str, Any] = {}

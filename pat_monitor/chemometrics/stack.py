@@ -1,7 +1,7 @@
 """Scoring a few rows for each of many calibrations in one call, as when every stream has its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,86 +10,72 @@ from numpy.typing import NDArray
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.model import Kernel
 from pat_monitor.chemometrics.scorer import Judge, Scorer
-from pat_monitor.chemometrics.scores import Scores, gather
+from pat_monitor.chemometrics.scores import Scores, gather, pick
 
-# Each scorer gets as many rows as the busiest has. Past this much padding, separate calls are faster.
-_MOST_PADDING = 6
+# From about this many rows for each scorer, a call of its own costs less than a share in one for all.
+_ROWS_FOR_OWN_CALL = 24
+_ROWS_AT_ONCE = 128  # so that the working arrays stay in the processor's cache
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class _Kernels(Kernel):
-    """Kernels for (models, rows, variables). Their large matrices are not copied, to save memory."""
+@dataclass(frozen=True, kw_only=True)
+class _RowKernels(Kernel):
+    """A kernel for each row. Their large matrices are used where they lie, since a copy costs as much."""
 
-    each_projection: Sequence[Floats]  # (terms, scores and predictions)
-    each_loadings: Sequence[Floats]
+    each: Sequence[Kernel]
 
     def project(self, terms: Floats) -> Floats:
-        return _multiply_each(terms, self.each_projection)
+        projected = np.empty((len(terms), len(self.projection)))
+        for kernel, row, result in zip(self.each, terms, projected, strict=True):
+            kernel.projection.dot(row, result)
+        return projected
 
     def reconstruct(self, scores: Floats) -> Floats:
-        return _multiply_each(scores, self.each_loadings)
-
-
-def _multiply_each(blocks: Floats, matrices: Sequence[Floats]) -> Floats:
-    out = np.empty((*blocks.shape[:2], matrices[0].shape[1]))
-    for block, matrix, result in zip(blocks, matrices, out, strict=True):
-        block.dot(matrix, result)
-    return out
+        explained = np.empty(self.centre.shape)
+        for kernel, row, result in zip(self.each, scores, explained, strict=True):
+            assert kernel.loadings is not None
+            row.dot(kernel.loadings, result)
+        return explained
 
 
 class Stack:
-    """Scorers with one `shape_key`. Preprocessing runs once for all rows, and the models as one batch."""
+    """Scorers with one `shape_key`, whose preprocessing, diagnostics and limits run once for all rows."""
 
     def __init__(self, scorers: Sequence[Scorer]) -> None:
         if len({scorer.shape_key for scorer in scorers}) != 1:
             raise ValueError("only scorers with the same shape_key can be stacked")
         self.scorers = tuple(scorers)
-        kernels = tuple(scorer.kernel for scorer in scorers)
-        self._kernel = _Kernels(
-            each_projection=[k.projection.T for k in kernels],
-            each_loadings=[k.loadings for k in kernels if k.loadings is not None],
-            **_stacked(kernels, but=("projection", "loadings")),
-        )
-        self._judge = Judge(**_stacked([scorer.judge for scorer in scorers]))
+        self._kernels = [scorer.kernel for scorer in scorers]
+        self._kernel_arrays = _join(self._kernels, but=("projection", "loadings"))
+        self._judge_arrays = _join([scorer.judge for scorer in scorers])
 
     @np.errstate(all="ignore")
     def score(self, spectra: NDArray[Any] | None, tags: Floats | None, which: Ints) -> Scores:
         """Score row i with `scorers[which[i]]`, giving what that scorer would give alone."""
-        first, count = self.scorers[0], len(self.scorers)
-        if not len(which):
+        first, places = self.scorers[0], which.tolist()
+        if not places:
             return first.score(spectra, tags)
-        counts = np.bincount(which, minlength=count)
-        depth, order = int(counts.max()), np.argsort(which, kind="stable")
         lacks_tags = tags is not None and not np.isfinite(tags).all()  # each scorer has its own estimates
-        if lacks_tags or count * depth > _MOST_PADDING * len(which):
-            shares = zip(self.scorers, np.split(order, np.cumsum(counts)[:-1]), strict=True)
-            return gather(
-                len(which), (scorer.score_rows(spectra, tags, rows) for scorer, rows in shares if len(rows))
-            )
-
+        if lacks_tags or len(places) >= _ROWS_FOR_OWN_CALL * len(set(places)):
+            shares = [(self.scorers[place], np.flatnonzero(which == place)) for place in set(places)]
+            return gather(len(which), ((rows, one.score(*pick(rows, spectra, tags))) for one, rows in shares))
+        if len(places) > _ROWS_AT_ONCE:
+            parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(places), _ROWS_AT_ONCE)]
+            return gather(len(which), ((r, self.score(*pick(r, spectra, tags), which[r])) for r in parts))
+        each = [self._kernels[place] for place in places]
+        kernel = _RowKernels(each=each, **vars(first.kernel) | _take(self._kernel_arrays, which))
+        judge = replace(first.judge, **_take(self._judge_arrays, which))
         raw, values = first.select(spectra, tags)
-        variables = first.variables(raw, values)
-        places = np.empty_like(order)
-        places[order] = np.arange(len(which)) + np.repeat(
-            np.arange(count) * depth - np.cumsum(counts) + counts, counts
-        )
-        in_place = count * depth == len(which) and (places == np.arange(len(which))).all()
-        if not in_place:
-            rows = np.zeros(count * depth, np.int64)  # spare places repeat the first row
-            rows[places] = np.arange(len(which))
-            variables = variables.take(rows, axis=0)
-        inputs, latent, table = self._kernel.measure(variables.reshape(count, depth, -1))
-        results: list[Any] = [
-            part.reshape(count * depth, *part.shape[2:])
-            for part in (inputs, latent, table, *self._judge.judge(table))
-        ]
-        return first.conclude(raw, values, *(results if in_place else (part[places] for part in results)))
+        inputs, latent, table = kernel.measure(first.variables(raw, values))
+        return first.conclude(raw, values, inputs, latent, table, *judge.judge(table))
 
 
-def _stacked(parts: Sequence[Kernel | Judge], but: Sequence[str] = ()) -> dict[str, Any]:
-    """Return the first part's fields, with each array replaced by those of all parts."""
-    joined = {field.name: getattr(parts[0], field.name) for field in fields(parts[0])}
-    for name, value in joined.items():
-        if isinstance(value, np.ndarray) and name not in but:
-            joined[name] = np.stack([getattr(part, name) for part in parts])
-    return joined
+def _join(parts: Sequence[Kernel | Judge], but: Sequence[str] = ()) -> dict[str, Floats]:
+    """Return each of the parts' arrays by its name, with one entry for each part."""
+    names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
+    return {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in names if name not in but
+    }
+
+
+def _take(arrays: dict[str, Floats], which: Ints) -> dict[str, Any]:
+    return {name: array.take(which, axis=0) for name, array in arrays.items()}

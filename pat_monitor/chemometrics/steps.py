@@ -7,6 +7,7 @@ mixes rows or raises on bad values.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -87,6 +88,11 @@ class Resample:
         return filters.interpolation(grid.axis, self.axis), Grid(self.axis)
 
 
+@lru_cache(maxsize=64)
+def _averaging(points: int) -> Floats:
+    return np.full((points, 1), 1 / points)
+
+
 @record
 class Snv:
     """Subtract each spectrum's mean and divide by its standard deviation, with divisor points - ddof."""
@@ -97,7 +103,7 @@ class Snv:
     def build(self, grid: Grid) -> Built:
         if len(grid) < 3:
             raise ValueError(f"needs at least 3 points, but has {len(grid)}")
-        average, divisor = np.full((len(grid), 1), 1 / len(grid)), float(len(grid) - self.ddof)
+        average, divisor = _averaging(len(grid)), float(len(grid) - self.ddof)
 
         def apply(x: Floats) -> Floats:
             centred: Floats = x - x @ average

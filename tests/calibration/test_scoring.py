@@ -6,6 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from pat_monitor import InputError, Recipe, Scores, Status, fit
+from pat_monitor.chemometrics.model import DIAGNOSTICS
 from pat_monitor.chemometrics.stack import Stack
 from pat_monitor.chemometrics.status import OUTLIER
 from tests.calibration.cases import AXIS, PURE, band, close, gasoline, mixtures, predict, process, tagged
@@ -165,13 +166,39 @@ def test_limits_and_intervals_hold_their_stated_rates(recipe):
     assert 0.02 < warnings < 0.07 and 0.002 < alarms < 0.02 and outliers < 0.03 and 0.03 < misses < 0.07
 
 
-@pytest.mark.parametrize("which", [[0, 1, 2], [2, 0, 1, 1, 0, 2, 2], [1], [1] * 12])
+@pytest.mark.parametrize("which", [[0, 1, 2], [2, 0, 1, 1, 0, 2, 2], [1], [1] * 12, [2, 0] * 40])
 def test_a_stack_gives_what_each_scorer_gives_alone(which):
     scorers = [fit(mixtures(seed=seed), RECIPE).bind(axis=AXIS, points=None) for seed in range(3)]
-    rows = NEW[: len(which)].astype(np.float32)
+    rows = mixtures(80, seed=1).spectra[: len(which)].astype(np.float32)
     rows[-1, 60] = np.nan
     expected = [scorers[place].score(row[None]) for place, row in zip(which, rows, strict=True)]
     assert_rows_equal(Stack(scorers).score(rows, None, np.array(which)), expected)
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe(components=2, scale=True),
+        Recipe(method="pca", components=2),
+        Recipe(method="mlr", variables=("x1", "x2"), degree=2, components=2),
+    ],
+)
+def test_a_stack_of_many_scorers_of_any_kind_scores_a_long_block_in_any_order(recipe):
+    new, which = process(300, seed=99), np.random.default_rng(0).integers(1, 20, 300)
+    sets = [process(seed=seed) for seed in range(20)]
+    if recipe.method == "pca":
+        sets = [replace(samples, targets=(), references=None) for samples in sets]
+    scorers = [fit(samples, recipe).bind(axis=None, points=None, tags=new.tags) for samples in sets]
+    expected = [
+        scorers[place].score(None, row[None]) for place, row in zip(which, new.tag_values, strict=True)
+    ]
+    assert_rows_equal(Stack(scorers).score(None, new.tag_values, which), expected)
+
+
+def test_diagnostics_come_by_name_in_one_order(calibration):
+    scores = calibration.predict(NEW)
+    assert tuple(scores.diagnostics) == DIAGNOSTICS
+    assert scores.diagnostics["leverage"] is scores.leverage
 
 
 def test_a_stack_estimates_a_missing_tag_with_the_rows_own_calibration():

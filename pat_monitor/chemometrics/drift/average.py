@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.arrays import Floats, multiply_rows
 from pat_monitor.chemometrics.drift.features import Features
 from pat_monitor.chemometrics.drift.packing import pack, triangle
-from pat_monitor.chemometrics.drift.regressors import Regressors, columns, multiply_rows, regressor_table
+from pat_monitor.chemometrics.drift.regressors import Regressors, columns, regressor_table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.arrays import Floats, Ints, multiply_rows
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift.features import Features
 
@@ -127,8 +127,3 @@ def regressor_table(each: Sequence[Regressors], features: Features, passing: Flo
 def columns(rows: Iterable[tuple[float, ...]]) -> Floats:
     """Turn a tuple of numbers for each reading into an array for each number."""
     return np.array(list(rows), np.float64).T
-
-
-def multiply_rows(rows: Floats, matrices: Floats) -> Floats:
-    """Multiply each row by its own matrix, or all rows by the only one."""
-    return rows @ matrices[0] if len(matrices) == 1 else (rows[:, None] @ matrices)[:, 0]
