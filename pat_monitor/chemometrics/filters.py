@@ -102,7 +102,11 @@ def asymmetric_baseline(x: Floats, smoothness: float, asymmetry: float, iteratio
 
 
 def _solve_block_tridiagonal(own: Floats, next_: Floats, right: Floats) -> Floats:
-    """Solve symmetric systems of 2 x 2 blocks by cyclic reduction. Shapes: (2, 2 or 1, systems, blocks)."""
+    """Solve symmetric systems of 2 x 2 blocks by cyclic reduction. Shapes: (2, 2 or 1, systems, blocks).
+
+    `scipy.linalg.solveh_banded` rounds otherwise, and the system is ill-conditioned: at a smoothness of 1e9
+    it moves Q by 0.1%, so that saved calibrations fail their check rows and can't be opened.
+    """
 
     def times(a: Floats, b: Floats) -> Floats:
         product: Floats = a[:, :1] * b[0]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pat_monitor.chemometrics.drift.tails import f_tail, t_975, t_tails
+from pat_monitor.chemometrics.drift.named import t_975
 from pat_monitor.chemometrics.drift.validation import WINDOW, recalibration_advised, validate
 
 
@@ -11,12 +11,20 @@ def judge(differences, error=1.0):
     return validate(differences, np.zeros(len(differences)), np.full(len(differences), 2.0), error, 100)
 
 
+@pytest.mark.parametrize(
+    ("dof", "tolerance"), [(2.5, 0.015), (3, 0.01), (10, 1e-4), (59, 1e-6), (50_000, 1e-6)]
+)
+def test_the_95_percent_point_matches_scipy_from_the_fewest_pairs_that_give_an_interval(dof, tolerance):
+    assert t_975(dof) == pytest.approx(stats.t.ppf(0.975, dof), rel=tolerance)
+
+
 @pytest.mark.parametrize("dof", [1, 2.5, 10, 59, 50_000])
-def test_tail_probabilities_match_scipy(dof):
-    for size in (0, 0.01, 0.9, 2, 6, 300):
-        assert t_tails(size, dof) == pytest.approx(2 * stats.t.sf(size, dof), rel=1e-7)
-        assert f_tail(size, 19, dof) == pytest.approx(stats.f.sf(size, 19, dof), rel=1e-7)
-    assert dof < 3 or t_975(dof) == pytest.approx(stats.t.ppf(0.975, dof), rel=0.01)
+@pytest.mark.parametrize("size", [0, 0.01, 0.9, 2, 6, 300])
+def test_p_values_match_scipy_far_into_the_tails(dof, size):
+    differences = size + (size + 0.01) * np.linspace(-1, 1, 20)
+    result = validate(differences, np.zeros(20), np.ones(20), 1.0, dof)
+    assert result.bias_p == pytest.approx(stats.ttest_1samp(differences, 0).pvalue, rel=1e-7, abs=0)
+    assert result.sep_p == pytest.approx(stats.f.sf(differences.var(ddof=1), 19, dof), rel=1e-7, abs=0)
 
 
 def test_statistics_match_scipy_on_the_last_finite_pairs():

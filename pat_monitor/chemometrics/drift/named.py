@@ -19,7 +19,6 @@ from pat_monitor.chemometrics.drift.contract import (
 from pat_monitor.chemometrics.drift.features import Features
 from pat_monitor.chemometrics.drift.pace import Pace
 from pat_monitor.chemometrics.drift.packing import pack
-from pat_monitor.chemometrics.drift.tails import t_975
 
 Named = Literal["bias", "slope-bias", "rls"]
 DEFAULT_FORGETTING: dict[Named, float] = {"bias": 0.7, "slope-bias": 0.95, "rls": 0.98}
@@ -141,6 +140,14 @@ class NamedLearner:
 
     def to_bytes(self) -> bytes:
         return pack("named", LEARNER_VERSION, self)
+
+
+def t_975(dof: float) -> float:
+    """The two-sided 95% point of Student's t, to 1% from 3 degrees of freedom up (Fisher's expansion).
+
+    SciPy's exact value would give relearned corrections other intervals than those that were published.
+    """
+    return 1.959964 + (2.372272 + (2.822499 + (2.555850 + 1.589534 / dof) / dof) / dof) / dof
 
 
 def _regressors(method: Named, features: Features, centre: float, spread: float) -> Floats:

@@ -7,25 +7,18 @@ alarms count and rank the differences, so that a few wrong lab values can't trip
 
 from dataclasses import dataclass
 from math import inf, sqrt
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats
-from pat_monitor.chemometrics.drift.tails import f_tail, t_tails
 
 WINDOW = 60  # the pairs that `validate` looks at
 PROBATION_PAIRS, PROBATION_MISSES = 20, 3
 
 Probation = Literal["pending", "passed", "failed"]
 Rule = Literal["beyond_3_sigma", "two_of_three_beyond_2_sigma", "nine_on_one_side", "moving_range", "ewma"]
-RULES: tuple[Rule, ...] = (
-    "beyond_3_sigma",
-    "two_of_three_beyond_2_sigma",
-    "nine_on_one_side",
-    "moving_range",
-    "ewma",
-)
+RULES: tuple[Rule, ...] = get_args(Rule)
 
 _EWMA_WEIGHT = 0.4
 _MEAN_RANGE = 1.128  # of two normal values, in standard deviations (d2)
@@ -110,11 +103,11 @@ def validate(
         bias=bias,
         bias_p=None if sep is None else _t_test(bias, sep / sqrt(n), n - 1),
         sep=sep,
-        sep_p=f_tail((sep / error) ** 2, n - 1, dof) if sep is not None and error and dof else None,
+        sep_p=_f_test((sep / error) ** 2, n - 1, dof) if sep is not None and error and dof else None,
         rmsep=sqrt(differences @ differences / n),
         slope=slope,
         slope_p=slope_p,
-        error_ratio=_median_size(differences) / _MEDIAN_SIZE / error if error else None,
+        error_ratio=float(np.median(np.abs(differences))) / _MEDIAN_SIZE / error if error else None,
         chart=_chart(differences.tolist(), sigma) if sigma else None,
         probation=_probation(len(sizes), misses),
         disagrees=misses >= _SCATTER_MISSES or _lasting_offset(sizes),
@@ -132,7 +125,14 @@ def recalibration_advised(frozen: Validation, corrected: Validation) -> bool:
 def _t_test(estimate: float, standard_error: float, dof: int) -> float:
     if standard_error == 0:
         return float(estimate == 0)
-    return t_tails(estimate / standard_error, dof)
+    t = estimate / standard_error
+    return _f_test(t * t, 1, dof)
+
+
+def _f_test(ratio: float, upper_dof: float, lower_dof: float) -> float:
+    from scipy.special import fdtrc  # takes 13 MB and 0.15 s, which a daemon without lab values is spared
+
+    return float(fdtrc(upper_dof, lower_dof, ratio))
 
 
 def _slope(predicted: Floats, centred_differences: Floats) -> tuple[float | None, float | None]:
@@ -144,11 +144,6 @@ def _slope(predicted: Floats, centred_differences: Floats) -> tuple[float | None
     excess = float(spread @ centred_differences) / spread_ss
     residuals = centred_differences - excess * spread
     return 1 - excess, _t_test(excess, sqrt(residuals @ residuals / (n - 2) / spread_ss), n - 2)
-
-
-def _median_size(values: Floats) -> float:
-    ordered, n = np.sort(np.abs(values)), len(values)
-    return float(ordered[(n - 1) // 2] + ordered[n // 2]) / 2
 
 
 def _own_sigma(differences: Floats) -> float | None:

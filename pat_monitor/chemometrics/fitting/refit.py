@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 from scipy.ndimage import median_filter
+from scipy.special import stdtrit
 
 from pat_monitor.chemometrics.arrays import Bools, Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift import Features, Learner
-from pat_monitor.chemometrics.drift.tails import t_tails
 from pat_monitor.chemometrics.fitting.fit import fit
 from pat_monitor.chemometrics.fitting.validation import Progress, no_progress
 from pat_monitor.chemometrics.recipe import Recipe
@@ -56,7 +56,7 @@ class Contest:
         stretches = np.array_split(np.arange(len(old)), _STRETCHES)
         gains = np.log([(old[rows].mean() + least) / (new[rows].mean() + least) for rows in stretches])
         noise = gains.std(ddof=1) / np.sqrt(_STRETCHES)
-        if noise > 0 and t_tails(float(gains.mean() / noise), _STRETCHES - 1) > 0.05:
+        if abs(gains.mean()) < stdtrit(_STRETCHES - 1, 0.975) * noise:
             return "unclear"
         if gains.mean() > 0 and old.mean() > self.material**2 * new.mean():
             return "better"
