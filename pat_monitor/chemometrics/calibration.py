@@ -60,6 +60,8 @@ class Property:
 
 @record
 class Limit:
+    """The values past which a diagnostic gives a warning, and makes a reading an outlier."""
+
     warning: Positive
     alarm: Positive
 

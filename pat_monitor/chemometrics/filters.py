@@ -11,9 +11,8 @@ from pat_monitor.chemometrics.arrays import Floats, Ints
 
 Edges = Literal["interp", "nearest", "mirror", "constant", "wrap"]
 
-_TILE = (
-    16  # output points to a matrix product: wider tiles multiply more zeros, narrower ones cost more calls
-)
+# Output points to a matrix product: wider tiles multiply more zeros, and narrower ones cost more calls.
+_TILE = 16
 
 
 @lru_cache(maxsize=64)

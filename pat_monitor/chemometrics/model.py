@@ -12,7 +12,7 @@ from pat_monitor.chemometrics.records import Index, Matrix, NotNegative, Vector,
 
 # The columns of `Kernel.measure`'s table. The predictions follow them.
 DIAGNOSTICS = ("q", "t2", "leverage", "neighbour")
-Q, T2, LEVERAGE, NEIGHBOUR, PREDICTIONS = range(5)
+Q, T2, LEVERAGE, NEIGHBOUR, PREDICTIONS = range(len(DIAGNOSTICS) + 1)
 
 
 @record
@@ -25,7 +25,7 @@ class Product:
 
 @record
 class Model:
-    """The variables are the preprocessed spectrum, then the tags.
+    """A fitted linear model and its diagnostics. Its variables are the preprocessed spectrum, then the tags.
 
     inputs = (variables - centre) / scale; terms = inputs, then the products;
     predictions = terms @ coefficients + intercept; scores = terms @ rotation;
@@ -97,6 +97,7 @@ class Model:
 
     def kernel(self) -> "Kernel":
         components, properties = self.components, len(self.intercept)
+        own_check = slice(components, -properties or None)
         from_squares = np.zeros((components, PREDICTIONS + properties))
         from_squares[:, T2] = 1
         from_squares[:, NEIGHBOUR] = self.neighbours is not None
@@ -105,9 +106,7 @@ class Model:
         return Kernel(
             products=tuple(product.variables for product in self.products),
             components=components,
-            checked=slice(0, components)
-            if self.residual_rotation is None
-            else slice(components, -properties or None),
+            checked=slice(0, components) if self.residual_rotation is None else own_check,
             centre=self.centre[None],
             inverse_scale=None if self.scale is None else 1 / self.scale[None],
             product_centre=np.array([[product.centre for product in self.products]]),

@@ -26,6 +26,8 @@ class Prior:
 
 @record
 class Recipe:
+    """The method, preprocessing and cross-validation that a calibration is fitted with."""
+
     method: Method = "pls"
     components: Annotated[int, Field(ge=1, le=200)] | None = None  # None: chosen by cross-validation
     max_components: Annotated[int, Field(ge=1, le=200)] = 20

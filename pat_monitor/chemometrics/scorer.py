@@ -17,14 +17,21 @@ from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, PREDICTIONS, K
 from pat_monitor.chemometrics.records import fingerprint
 from pat_monitor.chemometrics.scores import Scores, gather, pick
 from pat_monitor.chemometrics.status import Status
-from pat_monitor.chemometrics.steps import Grid, Resample, Transform, build_steps, split_selection
+from pat_monitor.chemometrics.steps import (
+    Grid,
+    Resample,
+    Transform,
+    apply_steps,
+    build_steps,
+    split_selection,
+)
 from pat_monitor.errors import InputError
 
 # Fewer points than this, as on a filter photometer, can be equal by chance.
 FEWEST_FLAT = 5
 _CACHE_NUMBERS = 1 << 17  # a longer block is scored in parts, whose working arrays stay in the cache
 
-_WARNING_AND_ALARM = (
+_WARNING_AND_ALARM = (  # for each of `DIAGNOSTICS`
     (Status.RESIDUAL_WARNING, Status.HIGH_RESIDUAL),
     (Status.LEVERAGE_WARNING, Status.HIGH_LEVERAGE),
     (Status.LEVERAGE_WARNING, Status.HIGH_LEVERAGE),
@@ -34,13 +41,18 @@ _WARNING_AND_ALARM = (
 
 @cache
 def _status_tables(properties: int, checked: bool) -> tuple[Floats, Ints, Ints]:
-    """Return the signed columns of a table to compare, their codes, and the status for each sum of codes."""
+    """Return what turns a table from `Kernel.measure` into statuses, in three numpy calls.
+
+    These are a matrix that repeats each column once for each of its limits (negated for a lower limit),
+    a code for each limit, and the status for each sum of the codes of the limits that are passed.
+    """
     identity = np.eye(PREDICTIONS + properties)
     predictions = identity[:, PREDICTIONS:]
     compared = np.hstack([np.repeat(identity[:, :PREDICTIONS], 2, axis=1), predictions, -predictions])
-    codes = np.r_[1 << np.arange(8), np.full(2 * properties, 256)]
-    sums = np.arange(256 * (properties + 1))
-    statuses = (sums >= 256) * int(Status.OUT_OF_RANGE) | (0 if checked else int(Status.UNCHECKED))
+    out_of_range = 1 << 2 * len(DIAGNOSTICS)  # below this code, each warning and alarm limit has a bit
+    codes = np.r_[1 << np.arange(2 * len(DIAGNOSTICS)), np.full(2 * properties, out_of_range)]
+    sums = np.arange(out_of_range * (properties + 1))
+    statuses = (sums >= out_of_range) * int(Status.OUT_OF_RANGE) | (0 if checked else int(Status.UNCHECKED))
     for column, (warning, alarm) in enumerate(_WARNING_AND_ALARM):
         statuses |= (sums >> 2 * column & 1) * int(warning) | (sums >> 2 * column + 1 & 1) * int(alarm)
     for warning, alarm in _WARNING_AND_ALARM:
@@ -92,11 +104,10 @@ class Scorer:
         pairs = [
             (limits[k].warning, limits[k].alarm) if k in limits else (np.inf, np.inf) for k in DIAGNOSTICS
         ]
+        thresholds = np.r_[np.ravel(pairs), [p.high for p in properties], [-p.low for p in properties]]
         self.judge = Judge(
             checked=bool(limits),
-            thresholds=np.r_[np.ravel(pairs), [p.high for p in properties], [-p.low for p in properties]][
-                None
-            ],
+            thresholds=thresholds[None],
             intervals=np.array([[np.nan if p.interval is None else p.interval for p in properties]]),
         )
         self._gives = calibration.model.diagnostics
@@ -117,7 +128,7 @@ class Scorer:
         # Points that the leading steps drop are not needed: they may be absent, or NaN.
         grid, steps = split_selection(self.calibration.steps, own)
         resamples = sum(isinstance(step, Resample) for step in self.calibration.steps[: -len(steps) or None])
-        if resamples > 1:  # two interpolations are not one
+        if resamples > 1:  # interpolating twice gives other values than once, so both steps must run
             grid, steps, resamples = Grid(own), self.calibration.steps, 0
         try:
             used = match_axis(source, grid.axis, own, exactly=bool(resamples))
@@ -142,7 +153,7 @@ class Scorer:
 
     @cached_property
     def shape_key(self) -> Hashable:
-        """Equal for scorers that a `Stack` can join: the same preprocessing, and arrays of the same shapes."""
+        """Equal for scorers that `Stack` can join: the same preprocessing, and arrays of the same shapes."""
         values = [*vars(self.kernel).values(), *vars(self.judge).values()]
         shapes = tuple(value.shape if isinstance(value, np.ndarray) else repr(value) for value in values)
         return fingerprint((self._layout, self.matched, self._tags, self._tag_count)), self._gives, shapes
@@ -154,9 +165,7 @@ class Scorer:
             step = max(_CACHE_NUMBERS // spectra.shape[-1], 1)
             if step < len(spectra) and (tags is None or len(tags) == len(spectra)):
                 parts = [slice(start, start + step) for start in range(0, len(spectra), step)]
-                return gather(
-                    len(spectra), ((rows, self.score(*pick(rows, spectra, tags))) for rows in parts)
-                )
+                return gather(len(spectra), ((r, self.score(*pick(r, spectra, tags))) for r in parts))
         raw, values = self.select(spectra, tags)
         estimated = None
         if values is not None and self.calibration.tag_estimates and not math.isfinite(values.sum()):
@@ -216,8 +225,7 @@ class Scorer:
         if raw is None:
             assert values is not None
             return values
-        for transform in self._transforms:
-            raw = transform(raw)
+        raw = apply_steps(self._transforms, raw)
         return raw if values is None else np.hstack([raw, values])
 
     def _estimate_missing(self, values: Floats) -> tuple[Ints, Floats]:
@@ -247,8 +255,8 @@ class Scorer:
         status: Ints,
     ) -> Scores:
         """Blank the unusable rows, and name the table's columns."""
-        # NaN and infinity reach the table by themselves, and a flat row has two equal points.
-        # So healthy blocks need no pass over the spectra.
+        # A NaN or infinite input always shows in the table, and any two points of a flat spectrum are equal.
+        # So the spectra are searched only if the table isn't finite, or two chosen points are equal.
         stride = self._flat_stride
         maybe_flat = raw is not None and stride and np.count_nonzero(raw[:, 0] == raw[:, stride])
         if maybe_flat or not math.isfinite(np.add.reduce(table, axis=None)):

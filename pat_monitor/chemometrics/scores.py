@@ -40,14 +40,11 @@ def pick(rows: slice | Ints, spectra: Any, tags: Any) -> tuple[Any, Any]:
 
 def gather(rows: int, parts: Iterable[tuple[slice | Ints, Scores]]) -> Scores:
     """Put together a block of `rows` readings from parts that say where they belong."""
-    whole: dict[str, Any] = {}
+    whole: dict[str, Any] = {field.name: None for field in fields(Scores)}
     for place, part in parts:
         for field in fields(part):
-            values = getattr(part, field.name)
-            if field.name not in whole:
-                whole[field.name] = (
-                    None if values is None else np.empty((rows, *values.shape[1:]), values.dtype)
-                )
-            if values is not None:
+            if (values := getattr(part, field.name)) is not None:
+                if whole[field.name] is None:
+                    whole[field.name] = np.empty((rows, *values.shape[1:]), values.dtype)
                 whole[field.name][place] = values
     return Scores(**whole)

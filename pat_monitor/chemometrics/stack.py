@@ -71,10 +71,8 @@ class Stack:
 
 def _join(parts: Sequence[Kernel | Judge], but: Sequence[str] = ()) -> dict[str, Floats]:
     """Return each of the parts' arrays by its name, with one entry for each part."""
-    names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
-    return {
-        name: np.concatenate([getattr(part, name) for part in parts]) for name in names if name not in but
-    }
+    names = {name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)} - set(but)
+    return {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
 
 
 def _take(arrays: dict[str, Floats], which: Ints) -> dict[str, Any]:

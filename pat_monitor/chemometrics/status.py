@@ -8,6 +8,8 @@ from functools import cache
 
 
 class Status(IntFlag):
+    """The flags of one reading, which say whether its numbers may be used."""
+
     OK = 0
 
     # Unusable: the reading has no numbers.

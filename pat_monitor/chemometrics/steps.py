@@ -341,9 +341,8 @@ def split_selection(steps: Sequence[Step], axis: Floats) -> tuple[Grid, tuple[St
     return build_steps(steps[:count], Grid(axis))[1], tuple(steps[count:])
 
 
-@np.errstate(all="ignore")
-def apply_steps(steps: Sequence[Step], axis: Floats, spectra: Floats) -> Floats:
-    """Preprocess (spectra, points) that lie on `axis`."""
-    for transform in build_steps(steps, Grid(axis))[0]:
+def apply_steps(transforms: Sequence[Transform], spectra: Floats) -> Floats:
+    """Preprocess (spectra, points) with the functions from `build_steps`."""
+    for transform in transforms:
         spectra = transform(spectra)
     return spectra

@@ -19,6 +19,8 @@ class Accuracy:
 
 @record
 class Coefficient:
+    """One term of an MLR equation, with its t-test and variance inflation factor."""
+
     term: str
     value: float
     std_error: float | None = None
@@ -29,6 +31,8 @@ class Coefficient:
 
 @record
 class Anova:
+    """A fit's analysis of variance: sums of squares, degrees of freedom and the F-test."""
+
     ss_regression: float
     df_regression: float
     ss_residual: float
@@ -39,6 +43,8 @@ class Anova:
 
 @record
 class PropertySummary:
+    """How well one property is fitted and predicted."""
+
     name: str
     sec: float | None = None  # with the fit's degrees of freedom
     r2: float | None = None
@@ -58,13 +64,15 @@ class PropertySummary:
 
 @record
 class SelectionStep:
+    """One term that stepwise selection added or removed."""
+
     change: str  # "+ term", "- term", or "" at the start
     score: float | None = None  # the criterion after the change; the partial F when selecting by F
     p: float | None = None
 
 
 @record
-class Readings:
+class ScoredSamples:
     """A set of samples as the calibration scores them, one a row."""
 
     labels: tuple[str, ...]
@@ -76,19 +84,23 @@ class Readings:
 
 @record
 class Suspect:
+    """An outlying calibration sample, and why it stands out."""
+
     label: str
     reason: str
 
 
 @record
 class Summary:
+    """The statistics and warnings that `inspect` and the calibration report show."""
+
     samples: int
     validation: str  # the cross-validation, in words
     preprocess: tuple[str, ...] = ()  # with what a search added
     warnings: tuple[str, ...] = ()
     properties: tuple[PropertySummary, ...] = ()
-    fitted: Readings | None = None
-    test: Readings | None = None
+    fitted: ScoredSamples | None = None
+    test: ScoredSamples | None = None
     cv_predictions: Block | None = None  # (samples, properties)
     cv_errors: Block | None = None  # (components tried, properties); PCA has one column, for the inputs
     x_explained: Series | None = None  # each component's share of the variance

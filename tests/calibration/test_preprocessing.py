@@ -61,7 +61,7 @@ def test_savitzky_golay_matches_scipy(settings, edges):
 
 
 def test_a_derivative_can_be_for_each_unit_of_the_axis():
-    found = steps.apply_steps([steps.Savgol(window=7, order=2, derivative=2, delta=2.0)], AXIS, X)
+    found = steps.Savgol(window=7, order=2, derivative=2, delta=2.0).build(steps.Grid(AXIS))[0](X)
     close(found, signal.savgol_filter(X, 7, 2, 2, delta=2.0))
 
 

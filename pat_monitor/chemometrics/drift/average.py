@@ -1,35 +1,40 @@
-"""The correction that the self-tuning method publishes: its filters' average, as one regression."""
+"""The correction that the self-tuning method publishes, and the correcting of many streams at once."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pat_monitor.chemometrics.arrays import Floats, multiply_rows
+from pat_monitor.chemometrics.drift.contract import Correction, Uncorrected
 from pat_monitor.chemometrics.drift.features import Features
 from pat_monitor.chemometrics.drift.packing import pack, triangle
-from pat_monitor.chemometrics.drift.regressors import Regressors, columns, regressor_table
+from pat_monitor.chemometrics.drift.regressors import Regressors, regressor_table
+
+_ROWS_AT_ONCE = 128  # a reading that has its own correction needs 22 kB of working memory
 
 
 @dataclass(frozen=True, kw_only=True)
 class AverageCorrection:
-    """Variances are in units of the noise variance."""
+    """The filters' average, as one regression. Variances are in units of the noise variance."""
 
     regressors: Regressors
     time_s: float  # of the last pair
     fading_per_s: float  # of the passing bias
-    passing_variance: float  # that returns as the passing bias fades
+    passing_variance: float  # what the passing bias's variance returns to, long after the last pair
     growth_per_s: float  # of the lasting bias's variance
     noise_width: float  # the 95% half-width of the noise alone
     coefficients: Floats  # (columns,), in the property's unit
     # The lower triangle of their covariance's Cholesky factor.
-    # Every revision is stored, and a width needs few digits.
+    # It has 16 bits because every revision is stored, and an interval needs few digits.
     root: NDArray[np.float16]
 
     def apply(self, features: Features) -> tuple[Floats, Floats]:
-        return apply_averages([self], features)
+        return _apply([self], features)
 
     def uncertainty(self, features: Features) -> Floats:
         _, variance = _predict([self], features)
@@ -47,7 +52,33 @@ class AverageCorrection:
         return factor
 
 
-def apply_averages(each: Sequence[AverageCorrection], features: Features) -> tuple[Floats, Floats]:
+def apply_each(corrections: Sequence[Correction], features: Features) -> tuple[Floats, Floats]:
+    """Correct reading i with `corrections[i]`, giving what that correction's own `apply` gives.
+
+    Self-tuning corrections are applied together: one numpy call for all costs far less than one for each.
+    """
+    if len(corrections) != len(features.frozen):
+        raise ValueError("there must be one correction for each reading")
+    if len(set(map(id, corrections))) == 1:
+        return corrections[0].apply(features)
+    groups: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for row, correction in enumerate(corrections):
+        if isinstance(correction, AverageCorrection):
+            groups[correction.regressors.layout].append(row)
+        else:
+            groups[Uncorrected if isinstance(correction, Uncorrected) else id(correction)].append(row)
+    shifts, half_widths = np.empty((2, len(corrections)))
+    for group in groups.values():
+        for first in range(0, len(group), _ROWS_AT_ONCE):
+            rows = np.array(group[first : first + _ROWS_AT_ONCE])
+            each: list[Any] = [corrections[row] for row in rows.tolist()]
+            part = features if len(rows) == len(corrections) else features[rows]
+            together = isinstance(each[0], AverageCorrection)
+            shifts[rows], half_widths[rows] = _apply(each, part) if together else each[0].apply(part)
+    return shifts, half_widths
+
+
+def _apply(each: Sequence[AverageCorrection], features: Features) -> tuple[Floats, Floats]:
     """Apply corrections that have the same `Regressors.layout`: one for each reading, or one for all."""
     shift, variance = _predict(each, features)
     if features.leverage is not None:
@@ -57,9 +88,8 @@ def apply_averages(each: Sequence[AverageCorrection], features: Features) -> tup
 
 def _predict(each: Sequence[AverageCorrection], features: Features) -> tuple[Floats, Floats]:
     """Return each reading's shift, and the variance of that shift."""
-    time_s, fading_per_s, growth_per_s, passing_variance = columns(
-        (c.time_s, c.fading_per_s, c.growth_per_s, c.passing_variance) for c in each
-    )
+    settings = [(c.time_s, c.fading_per_s, c.growth_per_s, c.passing_variance) for c in each]
+    time_s, fading_per_s, growth_per_s, passing_variance = np.array(settings).T
     waited_s = np.abs(features.time_s - time_s)
     passing = np.exp(-fading_per_s * waited_s)
     matrices = np.array([c._factor for c in each], np.float64)

@@ -1,4 +1,4 @@
-"""What every drift method offers: a learner that folds over lab pairs, and the correction it publishes."""
+"""What every drift method offers: a learner that takes lab pairs in turn, and the correction it publishes."""
 
 from dataclasses import dataclass
 from typing import Protocol, Self

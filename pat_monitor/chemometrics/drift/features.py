@@ -1,7 +1,7 @@
 """What a drift correction may know about readings."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -35,12 +35,5 @@ class Features:
         )
 
     def __getitem__(self, rows: slice | Ints) -> "Features":
-        return Features(
-            time_s=self.time_s[rows],
-            frozen=self.frozen[rows],
-            half_width=self.half_width[rows],
-            latent=self.latent[rows],
-            inputs=self.inputs[rows],
-            q=None if self.q is None else self.q[rows],
-            leverage=None if self.leverage is None else self.leverage[rows],
-        )
+        arrays: dict[str, Any] = {name: getattr(self, name) for name in self.__slots__}
+        return Features(**arrays | {name: array[rows] for name, array in arrays.items() if array is not None})

@@ -1,4 +1,4 @@
-"""A bank of RLS filters in Kalman form, each with its own guess at what drifts and how fast.
+"""A set of RLS filters in Kalman form, each with its own guess at what drifts and how fast.
 
 Coefficients are in the learner's unit, variances in each filter's own noise variance, and times in
 lab intervals.
@@ -56,6 +56,8 @@ _LARGEST_JUMP = 1e8  # a larger variance would swallow the digits of the others
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Filters:
+    """The coefficients and covariances of every RLS filter of the self-tuning method."""
+
     coefficients: Floats  # (filters, columns)
     covariances: Floats  # (filters, columns, columns)
 
@@ -104,15 +106,9 @@ class Filters:
         squares = surprises * surprises / (variances * noise)
         # As under Student's t, a value counts for less the further out it lies.
         trust = belief / (variances + squares / _OWN_DOF)
-        covariances = _outer(towards * np.sqrt(trust)[:, None])
+        gains = towards * np.sqrt(trust)[:, None]
+        covariances = np.einsum("fi,fj->fij", gains, gains)
         np.subtract(self.covariances, covariances, out=covariances)
         covariances[:, LASTING, LASTING] += jump
         coefficients = self.coefficients + towards * (trust * surprises)[:, None]
         return Filters(coefficients=coefficients, covariances=covariances), squares
-
-
-def _outer(rows: Floats) -> Floats:
-    # With a second row of zeros NumPy hands this to BLAS, which is twice as fast as broadcasting.
-    padded = np.zeros((len(rows), 2, rows.shape[1]))
-    padded[:, 0] = rows
-    return padded.mT @ padded.copy()

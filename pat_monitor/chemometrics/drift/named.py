@@ -17,7 +17,7 @@ from pat_monitor.chemometrics.drift.contract import (
     Uncorrected,
 )
 from pat_monitor.chemometrics.drift.features import Features
-from pat_monitor.chemometrics.drift.pace import Pace
+from pat_monitor.chemometrics.drift.pace import SamplingHistory
 from pat_monitor.chemometrics.drift.packing import pack
 
 Named = Literal["bias", "slope-bias", "rls"]
@@ -33,6 +33,8 @@ _LARGEST_VALUE = 1e100  # its square must stay finite
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class LinearCorrection:
+    """The correction that the bias, slope-bias and RLS methods publish."""
+
     method: Named
     centre: float  # of the frozen prediction, for the slope
     spread: float
@@ -43,23 +45,21 @@ class LinearCorrection:
     covariance: Floats  # (regressors, regressors), in noise variances
 
     def apply(self, features: Features) -> tuple[Floats, Floats]:
-        regressors = _regressors(self.method, features, self.centre, self.spread)
-        variance = 1 + self._own_variance(features, regressors)
-        if features.leverage is not None:
-            variance += features.leverage
-        return regressors @ self.coefficients, (self.noise_width or np.nan) * np.sqrt(variance)
+        shift, own = self._predict(features)
+        variance = 1 + own + (0 if features.leverage is None else features.leverage)
+        return shift, (self.noise_width or np.nan) * np.sqrt(variance)
 
     def uncertainty(self, features: Features) -> Floats:
-        own = self._own_variance(features, _regressors(self.method, features, self.centre, self.spread))
+        _, own = self._predict(features)
         return own / (1 + own)
 
     def to_bytes(self) -> bytes:
         return pack("linear", 1, self)
 
-    def _own_variance(self, features: Features, regressors: Floats) -> Floats:
+    def _predict(self, features: Features) -> tuple[Floats, Floats]:
+        regressors = _regressors(self.method, features, self.centre, self.spread)
         waited = np.abs(features.time_s - self.time_s) * self.growth_per_s
-        own: Floats = np.vecdot(regressors @ self.covariance, regressors) + waited
-        return own
+        return regressors @ self.coefficients, np.vecdot(regressors @ self.covariance, regressors) + waited
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -74,7 +74,7 @@ class NamedLearner:
     moments: Floats  # (regressors,)
     noise_ss: float
     noise_pairs: float
-    pace: Pace
+    pace: SamplingHistory
     weight: float = 1.0
 
     @classmethod
@@ -98,7 +98,7 @@ class NamedLearner:
             moments=np.zeros(size),
             noise_ss=_PRIOR_PAIRS * error**2 if error else 0.0,
             noise_pairs=_PRIOR_PAIRS if error else 0.0,
-            pace=Pace(),
+            pace=SamplingHistory(),
         )
 
     def learn(self, features: Features, value: float) -> Self:

@@ -14,9 +14,10 @@ def _usual(gaps: tuple[float, ...]) -> float:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Pace:
-    """
-    >>> pace = Pace().after(0.0).after(60.0).after(60.0).after(120.0)
+class SamplingHistory:
+    """The last lab sample's time and the recent gaps between samples, which give the usual lab interval.
+
+    >>> pace = SamplingHistory().after(0.0).after(60.0).after(60.0).after(120.0)
     >>> pace.intervals_per_s * 60
     1.0
     """
@@ -25,10 +26,10 @@ class Pace:
     gaps_s: tuple[float, ...] = ()
     intervals_per_s: float = 0.0  # 0 until two sampling times differ
 
-    def after(self, time_s: float) -> "Pace":
+    def after(self, time_s: float) -> "SamplingHistory":
         if self.last_s is None:
-            return Pace(last_s=time_s)
+            return SamplingHistory(last_s=time_s)
         if time_s <= self.last_s:
             return self
         gaps = (*self.gaps_s[1 - _GAPS_KEPT :], time_s - self.last_s)
-        return Pace(last_s=time_s, gaps_s=gaps, intervals_per_s=1 / _usual(gaps))
+        return SamplingHistory(last_s=time_s, gaps_s=gaps, intervals_per_s=1 / _usual(gaps))

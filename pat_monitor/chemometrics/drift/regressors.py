@@ -3,7 +3,7 @@
 Stored corrections are coefficients of these columns, so a change here needs a new version of their format.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from hashlib import shake_128
@@ -48,12 +48,14 @@ def _sketch(variables: int) -> Floats:
 
 @lru_cache(maxsize=256)
 def _frequencies(variables: int, waves: int) -> Floats:
-    """Those of random Fourier features (Rahimi and Recht 2007), over two octaves."""
+    """The frequencies of random Fourier features (Rahimi and Recht 2007), over two octaves."""
     return _spread_directions(variables, waves) * (np.geomspace(0.5, 2, waves) / _CURVE_LENGTH)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Regressors:
+    """The scales by which one calibration's readings become the columns of `regressor_table`."""
+
     centre: float  # of the frozen prediction
     spread: float  # 0 until known
     components: int
@@ -86,7 +88,7 @@ class Regressors:
 
     @cached_property
     def waves(self) -> int:
-        """Few inputs leave room for curves, and it is with few that lab values suffice to learn them."""
+        """The number of sine waves that model curvature. Lab values can teach it only for few inputs."""
         variables: int = self.explained.shape[1] or self.components
         return max(_PROJECTIONS - variables, 0) // 2 if variables else 0
 
@@ -102,9 +104,8 @@ def regressor_table(each: Sequence[Regressors], features: Features, passing: Flo
     `passing` is how much of the passing bias is left at each reading.
     """
     (components, residuals, has_q), waves = each[0].layout, each[0].waves
-    centre, spread, typical_q, input_size = columns(
-        (r.centre, r.spread, r.typical_q, r.input_size) for r in each
-    )
+    scales = [(r.centre, r.spread, r.typical_q, r.input_size) for r in each]
+    centre, spread, typical_q, input_size = np.array(scales).T
     first = SCORE + min(components, _MOST_SCORES)
     table = np.empty((len(features.frozen), first + residuals + 2 * waves))
     table[:, LASTING], table[:, PASSING] = 1.0, passing
@@ -122,8 +123,3 @@ def regressor_table(each: Sequence[Regressors], features: Features, passing: Flo
         phases = place @ _frequencies(place.shape[1], waves)
         table[:, -2 * waves :] = np.hstack([np.cos(phases), np.sin(phases)]) / sqrt(waves)
     return table
-
-
-def columns(rows: Iterable[tuple[float, ...]]) -> Floats:
-    """Turn a tuple of numbers for each reading into an array for each number."""
-    return np.array(list(rows), np.float64).T

@@ -1,4 +1,4 @@
-"""Self-tuning RLS: a bank of filters, averaged by how well each has predicted the lab.
+"""Self-tuning RLS: a set of filters, averaged by how well each has predicted the lab.
 
 docs/drift-methods.md gives the formulas. Inside, errors are counted in `unit`, and time in lab intervals.
 """
@@ -19,19 +19,19 @@ from pat_monitor.chemometrics.drift.contract import (
     Correction,
     Uncorrected,
 )
-from pat_monitor.chemometrics.drift.doubt import Doubt, density
+from pat_monitor.chemometrics.drift.doubt import RecentSurprises, density
 from pat_monitor.chemometrics.drift.features import Features
 from pat_monitor.chemometrics.drift.filters import COUNT, PASSING_LIFE, PASSING_VARIANCE, WALK, Filters
-from pat_monitor.chemometrics.drift.pace import Pace
+from pat_monitor.chemometrics.drift.pace import SamplingHistory
 from pat_monitor.chemometrics.drift.packing import pack, triangle
 from pat_monitor.chemometrics.drift.regressors import Regressors, regressor_table
 
-# Evidence is kept with a short memory and a long one.
+# A filter's evidence is its log likelihood of the lab values, summed with a short memory and with a long one.
 _EVIDENCE_MEMORY = np.array([[0.963], [0.995]])
 _EVIDENCE_WEIGHT = np.array([0.55, 0.2])
 _HEAD_START = np.r_[1.3, np.zeros(COUNT - 1)]  # of the filter that never corrects
-# In log odds, so that any filter can soon take the lead.
-# The first can be very wrong, and must then count for nothing.
+# A filter's log odds stay within this of the best filter's, so that it can soon take the lead.
+# The filter that never corrects may fall further, since it can be very wrong.
 _FURTHEST_BEHIND = np.r_[30.0, np.full(COUNT - 1, 9.0)]
 _EVIDENCE_DOF, _ORDINARY_DOF = 13.0, 3.0
 _WRONG_SHARE = 0.5
@@ -54,6 +54,8 @@ _ASSUMED_SPREAD = 5.0  # units, where the calibrated range is unknown
 
 @dataclass(frozen=True, kw_only=True)
 class SelfTuningLearner:
+    """What the self-tuning method has learned from the lab pairs so far."""
+
     unit: float  # the calibration's error; 0 until known
     regressors: Regressors
     filters: Filters
@@ -61,8 +63,8 @@ class SelfTuningLearner:
     noise: Floats  # (filters,): variances
     noise_pairs: float = _PRIOR_PAIRS
     stretch: float = 0.0  # the logarithm of a factor on the interval
-    doubt: Doubt = field(default_factory=Doubt)
-    pace: Pace = field(default_factory=Pace)
+    doubt: RecentSurprises = field(default_factory=RecentSurprises)
+    pace: SamplingHistory = field(default_factory=SamplingHistory)
     weight: float = 1.0
 
     @classmethod
@@ -110,9 +112,8 @@ class SelfTuningLearner:
         likelihoods = density(surprises, variances, _EVIDENCE_DOF) + _WRONG_SHARE * verdict.wrong_density
 
         # The interval that the published correction gave this reading.
-        extra = waited / DOUBLING_INTERVALS + (
-            0 if features.leverage is None else float(features.leverage[0])
-        )
+        leverage = 0 if features.leverage is None else float(features.leverage[0])
+        extra = waited / DOUBLING_INTERVALS + leverage
         variance += float(shares @ ((surprises - surprise) ** 2 + extra * noise))
         return replace(
             self,
@@ -127,16 +128,12 @@ class SelfTuningLearner:
         )
 
     def _scaled_by(self, frozen: float, value: float) -> Self:
-        """Where the calibration states no error or no range, the first pair that differs has to stand in."""
-        spread = self.regressors.spread
-        unit = self.unit or (
-            max(min(abs(value - frozen), spread), _FINEST_UNIT * spread) or abs(value - frozen)
-        )
-        if spread:
-            return replace(self, unit=unit)
-        return replace(
-            self, unit=unit, regressors=replace(self.regressors, centre=frozen, spread=_ASSUMED_SPREAD * unit)
-        )
+        """Take an error or range that the calibration doesn't state from the first pair that disagrees."""
+        regressors, spread, miss = self.regressors, self.regressors.spread, abs(value - frozen)
+        unit = self.unit or max(min(miss, spread), _FINEST_UNIT * spread) or miss
+        if not spread:
+            regressors = replace(regressors, centre=frozen, spread=_ASSUMED_SPREAD * unit)
+        return replace(self, unit=unit, regressors=regressors)
 
     def _evidence_after(self, likelihoods: Floats) -> Floats:
         evidence: Floats = _EVIDENCE_MEMORY * self.evidence + np.log(likelihoods)

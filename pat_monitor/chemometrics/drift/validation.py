@@ -92,11 +92,9 @@ def validate(
     sigma = error or _own_sigma(differences)
     # A pair with no interval of its own is judged by the chart's 2-sigma lines, if there are any.
     known = half_width > 0
-    sizes = (
-        differences / np.where(known, half_width, 2 * sigma)
-        if sigma
-        else differences[known] / half_width[known]
-    )
+    sizes = differences / np.where(known, half_width, 2 * sigma if sigma else np.nan)
+    if not sigma:
+        sizes = sizes[known]
     misses = int((np.abs(sizes[-PROBATION_PAIRS:]) > 1).sum())
     return Validation(
         n=n,

@@ -10,6 +10,8 @@ from pat_monitor.chemometrics.recipe import Recipe
 
 @dataclass(frozen=True, kw_only=True)
 class Design:
+    """The preprocessed variables and the reference values that a method is fitted on."""
+
     variables: Floats  # (samples, points + tags)
     y: Floats  # (samples, targets)
     weights: Floats | None
@@ -40,11 +42,11 @@ class Design:
         """A tag's unit must not decide its weight beside a spectrum, or in MLR's residual check."""
         return bool(self.tags) and (bool(len(self.axis)) or recipe.method == "mlr")
 
-    def standardise(self, recipe: Recipe) -> "Inputs":
+    def standardise(self, recipe: Recipe) -> "ScaledInputs":
         """Centre and scale the variables as the recipe says."""
         centre = np.average(self.variables, axis=0, weights=self.weights) * recipe.intercept
         if not recipe.scale and not self.scales_tags(recipe):
-            return Inputs(values=self.variables - centre, centre=centre, scale=None)
+            return ScaledInputs(values=self.variables - centre, centre=centre, scale=None)
         points, constant = len(self.axis), self.constant()
         spread = np.where(constant, 0.0, self.variables.std(axis=0, ddof=min(1, len(self) - 1)))
         # A constant variable has no spread to divide by. Its neighbours', or its own size, stands in.
@@ -54,11 +56,13 @@ class Design:
         if points and not recipe.scale:  # the tags together get as much variance as the spectrum has
             scale[:points] = 1.0
             scale[points:] *= np.sqrt(len(self.tags)) / (np.linalg.norm(spread[:points]) or 1.0)
-        return Inputs(values=(self.variables - centre) / scale, centre=centre, scale=scale)
+        return ScaledInputs(values=(self.variables - centre) / scale, centre=centre, scale=scale)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inputs:
+class ScaledInputs:
+    """Variables after centring and scaling, with the centre and scale that were used."""
+
     values: Floats
     centre: Floats
     scale: Floats | None

@@ -8,7 +8,7 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.calibration import Calibration, Property
 from pat_monitor.chemometrics.fitting import latent, review, safeguards, statistics
-from pat_monitor.chemometrics.fitting.design import Inputs
+from pat_monitor.chemometrics.fitting.design import ScaledInputs
 from pat_monitor.chemometrics.fitting.limits import find_limits
 from pat_monitor.chemometrics.fitting.validation import Trial, with_neighbours
 from pat_monitor.chemometrics.model import LEVERAGE, PREDICTIONS, Model, Q
@@ -82,7 +82,8 @@ def _with_diagnostics(bare: Calibration, rotation: Floats | None, samples: Sampl
     readings = review.score_samples(bare, samples)
     known = np.isfinite(readings.references)
 
-    # The model can't be refitted in folds, so a twin of ours shows how much worse left-out samples look.
+    # The imported model can't be refitted in folds. So a twin, our own fit to the same samples, is
+    # cross-validated instead, to show how much worse left-out samples look.
     trial = _twin(
         bare, rotation, samples, variables, np.where(known, readings.references, readings.predictions)
     )
@@ -94,7 +95,7 @@ def _with_diagnostics(bare: Calibration, rotation: Floats | None, samples: Sampl
     given = np.ones(len(twin.centre)) if bare.model.scale is None else bare.model.scale
     own = np.ones(len(given)) if twin.scale is None else twin.scale
     centre, scale = variables.mean(axis=0), given * own
-    inputs = Inputs(
+    inputs = ScaledInputs(
         values=(variables - centre) / scale, centre=centre, scale=None if (scale == 1).all() else scale
     )
     directions = twin.rotation if rotation is None else rotation * own[:, None]
@@ -123,10 +124,8 @@ def _with_diagnostics(bare: Calibration, rotation: Floats | None, samples: Sampl
     properties, summaries = [], []
     for column, stated in enumerate(bare.properties):
         rows, predicted = known[:, column], readings.predictions[:, column]
-        y, found = (
-            readings.references[rows, column],
-            replace(stated, low=predicted.min(), high=predicted.max()),
-        )
+        y = readings.references[rows, column]
+        found = replace(stated, low=predicted.min(), high=predicted.max())
         if rows.sum() >= _FEWEST_SAMPLES and (fit := statistics.accuracy(predicted[rows], y)):
             twins = left_out[rows, PREDICTIONS + column] - y
             errors = max(twins, predicted[rows] - y, key=lambda errors: float(errors @ errors))
@@ -156,7 +155,7 @@ def _with_diagnostics(bare: Calibration, rotation: Floats | None, samples: Sampl
 
 
 def _nearest_size(trial: Trial, predictions: Floats) -> int:
-    """The twin that fits most as the model does. The best twin would promise more than the model gives."""
+    """Size the twin to predict most like the imported model. The best size would understate its error."""
     if not predictions.size:
         return trial.choose_components(trial.errors_by_size())
     spread = np.where(predictions.std(axis=0) > 0, predictions.std(axis=0), 1)

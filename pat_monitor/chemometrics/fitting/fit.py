@@ -9,7 +9,7 @@ from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.calibration import Calibration, Property
 from pat_monitor.chemometrics.fitting import mlr, review, safeguards
 from pat_monitor.chemometrics.fitting.limits import find_limits
-from pat_monitor.chemometrics.fitting.review import Evidence
+from pat_monitor.chemometrics.fitting.review import CrossValidation
 from pat_monitor.chemometrics.fitting.screening import check_recipe, usable_samples
 from pat_monitor.chemometrics.fitting.validation import Progress, Trial, no_progress, with_neighbours
 from pat_monitor.chemometrics.model import LEVERAGE, PREDICTIONS, Model
@@ -44,15 +44,14 @@ def fit(
     if recipe.method in ("pls", "pcr", "pca"):
         _require_components(trial, model)
         components = model.components
-    evidence = _cross_validate(trial, model, components, by_size)
-    if evidence and recipe.search:
-        words = f"{asked.blocks.words}, with the search repeated in each"
-        folds = replace(asked.blocks, words=words)
-        evidence = Evidence(folds=folds, errors=asked.errors_of_search(), left_out=evidence.left_out)
+    validation = _cross_validate(trial, model, components, by_size)
+    if validation and recipe.search:
+        folds = replace(asked.blocks, words=f"{asked.blocks.words}, with the search repeated in each")
+        validation = replace(validation, folds=folds, errors=asked.errors_of_search(), errors_of_choice=None)
 
-    summary = review.summarise(trial, model, evidence)
+    summary = review.summarise(trial, model, validation)
     limits, typical = (
-        find_limits(model, evidence.left_out, design.variables, recipe) if evidence else ({}, {})
+        find_limits(model, validation.left_out, design.variables, recipe) if validation else ({}, {})
     )
     calibration = Calibration(
         method=recipe.method,
@@ -62,7 +61,7 @@ def fit(
         steps=trial.preprocessed.done,
         model=model,
         properties=tuple(
-            _property(trial, model, evidence, i, p.sec) for i, p in enumerate(summary.properties)
+            _property(trial, model, validation, i, p.sec) for i, p in enumerate(summary.properties)
         ),
         limits=limits,
         typical=typical,
@@ -136,12 +135,12 @@ def _require_components(trial: Trial, model: Model) -> None:
         )
 
 
-def _cross_validate(trial: Trial, model: Model, components: int, by_size: Floats | None) -> Evidence | None:
-    if (
-        trial.recipe.method == "cls"
-        and len(np.unique(trial.groups)) <= review.parameters_of(trial, model) + 1
-    ):
-        return None  # such as one spectrum for each pure component
+def _cross_validate(
+    trial: Trial, model: Model, components: int, by_size: Floats | None
+) -> CrossValidation | None:
+    independent = len(np.unique(trial.groups))
+    if trial.recipe.method == "cls" and independent <= review.parameters_of(trial, model) + 1:
+        return None  # too few samples to leave any out, as with one spectrum for each pure component
     folds, blocks = trial.folds, trial.blocks
     table = trial.left_out(components, blocks, "Setting limits")
     if by_size is not None:
@@ -149,24 +148,24 @@ def _cross_validate(trial: Trial, model: Model, components: int, by_size: Floats
     else:
         predicted = table if folds is blocks else trial.left_out(components, folds, "Cross-validating")
         errors = predicted[:, PREDICTIONS:] - trial.design.y[folds.rows]
-    evidence = Evidence(folds=folds, errors=errors, left_out=blocks.by_sample(table))
+    validation = CrossValidation(folds=folds, errors=errors, left_out=blocks.by_sample(table))
     if by_size is not None and trial.design.targets and not trial.recipe.components:
-        return replace(evidence, errors_of_choice=trial.errors_of_choice(by_size))
-    return evidence
+        return replace(validation, errors_of_choice=trial.errors_of_choice(by_size))
+    return validation
 
 
 def _property(
-    trial: Trial, model: Model, evidence: Evidence | None, target: int, sec: float | None
+    trial: Trial, model: Model, validation: CrossValidation | None, target: int, sec: float | None
 ) -> Property:
     recipe, name, y = trial.recipe, trial.design.targets[target], trial.design.y[:, target]
     known = Property(name=name, unit=(trial.samples.units | recipe.units).get(name) or None)
-    if evidence is None:
+    if validation is None:
         return replace(known, low=y.min(), high=y.max())
-    errors, leverage = evidence.errors[:, target], evidence.left_out[evidence.folds.rows, LEVERAGE]
-    # SEC is honest only for plain least squares. Every other fit is tuned to the samples.
+    errors, leverage = validation.errors[:, target], validation.left_out[validation.folds.rows, LEVERAGE]
+    # SEC understates the error of any fit but plain least squares, so the cross-validated error may raise it.
     sigma = max(sec or 0.0, safeguards.noise_of(errors, leverage))
-    if evidence.errors_of_choice is not None:  # the error at the chosen size flatters it
-        sigma = max(sigma, safeguards.noise_of(evidence.errors_of_choice[:, target], leverage))
+    if validation.errors_of_choice is not None:  # choosing the size on the same folds understates the error
+        sigma = max(sigma, safeguards.noise_of(validation.errors_of_choice[:, target], leverage))
     if recipe.robust:
         typical = 1.4826 * float(np.median(np.abs(errors) / np.sqrt(1 + leverage)))
         sigma = max(float(trial.regression.solution.sigma[0]), typical)

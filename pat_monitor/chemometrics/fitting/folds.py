@@ -15,7 +15,7 @@ _MONTE_CARLO_SHARE = 0.2
 
 @dataclass(frozen=True, kw_only=True)
 class Folds:
-    """The results of a cross-validation come one fold after another, in the order of `rows`."""
+    """The samples that each fold leaves out. Results come one fold after another, in the order of `rows`."""
 
     samples: int
     tests: Sequence[Ints]

@@ -7,7 +7,7 @@ import scipy.linalg
 
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.fitting import pls
-from pat_monitor.chemometrics.fitting.design import Design, Inputs, name_some
+from pat_monitor.chemometrics.fitting.design import Design, ScaledInputs, name_some
 from pat_monitor.chemometrics.model import Model
 from pat_monitor.chemometrics.recipe import Recipe
 from pat_monitor.errors import InputError
@@ -40,7 +40,7 @@ def whiten(x: Floats, rotation: Floats) -> tuple[Floats, Floats]:
     return rotation[:, :kept] @ np.linalg.inv(triangle[:kept, :kept]) * factor, basis[:, :kept] * factor
 
 
-def directions(inputs: Inputs, y: Floats, recipe: Recipe, components: int) -> tuple[Floats, Floats]:
+def directions(inputs: ScaledInputs, y: Floats, recipe: Recipe, components: int) -> tuple[Floats, Floats]:
     """Return the whitened rotation and scores of a PLS, PCR or PCA."""
     if recipe.method != "pls":
         return whiten(inputs.values, principal_directions(inputs.values, components))
@@ -60,7 +60,7 @@ def fit_latent(design: Design, recipe: Recipe, components: int) -> Model:
 
 
 def latent_model(
-    inputs: Inputs,
+    inputs: ScaledInputs,
     rotation: Floats,
     scores: Floats,
     coefficients: Floats,
@@ -112,7 +112,7 @@ def reconstruction_errors(train: Design, new: Floats, recipe: Recipe, components
     return errors
 
 
-def _as_inputs(variables: Floats, inputs: Inputs) -> Floats:
+def _as_inputs(variables: Floats, inputs: ScaledInputs) -> Floats:
     return (variables - inputs.centre) / (1.0 if inputs.scale is None else inputs.scale)
 
 

@@ -15,6 +15,8 @@ _TUNING = {"huber": 1.345, "bisquare": 4.685}  # 95% efficient on normal errors
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
+    """The terms, targets, weights and priors of one regression."""
+
     terms: Floats  # (samples, terms), not centred
     y: Floats  # (samples, targets)
     weights: Floats  # with mean 1
@@ -37,6 +39,8 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Solution:
+    """The coefficients that solve a `Problem`, with their residuals and uncertainty."""
+
     slopes: Floats  # (terms, targets)
     intercept: Floats  # on terms that are not centred
     residuals: Floats  # (samples, targets), not weighted

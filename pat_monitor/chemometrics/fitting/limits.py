@@ -15,9 +15,9 @@ from pat_monitor.chemometrics.recipe import Recipe
 MOST_NEIGHBOURS = 256
 # The neighbour test is for gaps between the samples. Elsewhere it repeats T2, so it gets fewer false alarms.
 _NEIGHBOUR_SHARE = 0.1
-# Designed samples each have a twin, but a reading between three evenly spaced levels is no stranger.
+# The lowest neighbour limits. Replicated samples would otherwise flag any reading between their levels.
 _NARROWEST_GAP = np.array([0.5, 0.8])
-# More strays than this, or than one sample in six, are part of normal operation, such as a second grade.
+# More outlying samples than this, or than one sample in six, are normal operation, such as a second grade.
 _MOST_STRAYS = 5
 
 
@@ -36,7 +36,7 @@ def cover(scores: Floats) -> Floats:
 
 
 def gross(values: Floats) -> Bools:
-    """Mark values so far out that they would blind a limit.
+    """Mark values so far out that they would raise a limit until it catches nothing.
 
     They lie six robust deviations up on a log scale, or are among the top 5% and ten times all below them.
     """

@@ -26,6 +26,8 @@ _MOST_PRODUCTS = 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class Regression:
+    """A fitted MLR: its terms, their least-squares solution, and how they were selected."""
+
     terms: list[Term]
     names: list[str]
     problem: Problem
@@ -92,16 +94,10 @@ def regress(design: Design, recipe: Recipe, *, final: bool) -> Regression:
     selection: tuple[SelectionStep, ...] = ()
     if recipe.select:
         chosen, moves = select_terms(problem, recipe)
-        selection = tuple(
-            SelectionStep(
-                change=""
-                if m.term is None
-                else f"{'+' if m.added else '-'} {term_name(design, terms[m.term])}",
-                score=m.score,
-                p=m.p,
-            )
-            for m in moves
-        )
+        for move in moves:
+            sign = "+" if move.added else "-"
+            change = "" if move.term is None else f"{sign} {term_name(design, terms[move.term])}"
+            selection += (SelectionStep(change=change, score=move.score, p=move.p),)
         terms = [terms[place] for place in chosen]
         mean, sd = (None if part is None else part[chosen] for part in (problem.prior_mean, problem.prior_sd))
         problem = replace(problem, terms=columns[:, chosen], prior_mean=mean, prior_sd=sd)

@@ -22,7 +22,7 @@ from pat_monitor.errors import InputError
 FEWEST_TO_TEST, FEWEST_TO_FIT = 8, 5
 _MOST_TO_TEST = 200  # by default, so that a long history doesn't keep months out of the fit
 _STRETCHES = 8  # of the test period; errors within one may be alike, so each counts once
-_MATERIAL = 1.05  # the least ratio of errors that is worth a word
+_MATERIAL = 1.05  # the least ratio of errors that counts as better or worse
 _MATERIAL_CORRECTED = 1.25  # wider, because the new calibration's correction has only begun to learn
 _STANDS_OUT = 4.5  # robust standard deviations
 _NEIGHBOURHOOD = 7  # pairs
@@ -64,14 +64,16 @@ class Contest:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class PropertyContests:
+    """The old and the new calibration compared on one property, without and with drift correction."""
+
     name: str
     frozen: Contest
     corrected: Contest | None  # None where the stream corrects nothing
 
     @property
     def verdict(self) -> Verdict:
-        """It is worse if it is so either way: what a stream publishes is the corrected number."""
+        """The frozen verdict, unless the corrected number, which is what a stream publishes, gets worse."""
         if self.corrected and self.corrected.verdict == "worse":
             return "worse"
         return self.frozen.verdict
@@ -79,11 +81,13 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True)
 class Refit:
+    """A refitted calibration, the lab pairs that it used, and how it compares with the old one."""
+
     candidate: Calibration
     fitted: Ints  # rows of the pairs
     tested: Ints
     wrong: Bools  # (pairs, targets): lab values that were left out as wrong
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[PropertyContests, ...]
     outliers: tuple[int, int]  # among the tested readings: under the old calibration, and the new
 
 
@@ -139,7 +143,7 @@ def refit(
             news = _corrected(start(new, target), Features.of(new_scores, target, times_s), values, test)
             corrected = Contest(old=olds[len(olds) - len(test) :], new=news, material=_MATERIAL_CORRECTED)
         frozen = Contest(old=old_errors[test, target], new=new_errors[test, target])
-        comparisons.append(Comparison(name=name, frozen=frozen, corrected=corrected))
+        comparisons.append(PropertyContests(name=name, frozen=frozen, corrected=corrected))
 
     fitted = usable & ~wrong.any(axis=1) & (early | all_pairs)
     flagged = [
@@ -232,9 +236,8 @@ def _corrected(learner: Learner, features: Features, values: Floats, rows: Ints)
 
 
 def _score(calibration: Calibration, samples: Samples) -> Scores:
-    return calibration.bind(axis=samples.axis, points=None, tags=samples.tags).score(
-        samples.spectra, samples.tag_values
-    )
+    scorer = calibration.bind(axis=samples.axis, points=None, tags=samples.tags)
+    return scorer.score(samples.spectra, samples.tag_values)
 
 
 def _references(samples: Samples) -> Floats:

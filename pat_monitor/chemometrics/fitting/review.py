@@ -15,7 +15,7 @@ from pat_monitor.chemometrics.fitting.validation import Trial
 from pat_monitor.chemometrics.model import LEVERAGE, PREDICTIONS, T2, Model, Q
 from pat_monitor.chemometrics.samples import Samples
 from pat_monitor.chemometrics.status import UNUSABLE
-from pat_monitor.chemometrics.summary import PropertySummary, Readings, Summary, Suspect
+from pat_monitor.chemometrics.summary import PropertySummary, ScoredSamples, Summary, Suspect
 from pat_monitor.errors import InputError
 
 _ILL_CONDITIONED = 30  # Belsley, Kuh and Welsch's threshold
@@ -24,14 +24,12 @@ _WEAK_R2 = 0.5
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evidence:
-    """What cross-validation found."""
+class CrossValidation:
+    """The errors and diagnostics of the samples that each fold left out."""
 
     folds: Folds
     errors: Floats  # (folds.rows, targets): prediction less reference
-    errors_of_choice: Floats | None = (
-        None  # the same, with the number of components chosen afresh in each fold
-    )
+    errors_of_choice: Floats | None = None  # the same, with the components chosen afresh in each fold
     left_out: Floats  # the table of diagnostics, one row a sample, from contiguous blocks
 
 
@@ -41,7 +39,7 @@ def parameters_of(trial: Trial, model: Model) -> float:
     return model.components + trial.recipe.intercept
 
 
-def summarise(trial: Trial, model: Model, evidence: Evidence | None) -> Summary:
+def summarise(trial: Trial, model: Model, validation: CrossValidation | None) -> Summary:
     design, recipe = trial.design, trial.recipe
     inputs, scores, table = model.kernel().measure(design.variables)
     regression = trial.regression if recipe.method == "mlr" else None
@@ -56,18 +54,19 @@ def summarise(trial: Trial, model: Model, evidence: Evidence | None) -> Summary:
         found = statistics.describe_fit(
             name, y, residuals[:, target], table[:, LEVERAGE], weights, parameters, centred=recipe.intercept
         )
-        if evidence:
-            known = y[evidence.folds.rows]
+        if validation:
+            known = y[validation.folds.rows]
             found = replace(
-                found, cross_validation=statistics.accuracy(known + evidence.errors[:, target], known)
+                found, cross_validation=statistics.accuracy(known + validation.errors[:, target], known)
             )
         properties.append(
             statistics.with_coefficients(found, regression, target, vif) if regression else found
         )
 
-    x_explained = y_explained = None
+    x_explained = y_explained = vip = None
     if not regression:
         x_explained, y_explained = statistics.explained(inputs, scores, design.y)
+        vip = statistics.importance(model, y_explained) if recipe.method == "pls" else None
     warnings = [*_input_warnings(trial, parameters), *(w for p in properties for w in _property_warnings(p))]
     if regression and condition and condition > _ILL_CONDITIONED and not recipe.ridge:
         inflated = [regression.names[i] for i in np.argsort(-vif) if vif[i] > 10]
@@ -76,11 +75,11 @@ def summarise(trial: Trial, model: Model, evidence: Evidence | None) -> Summary:
             "together, so their coefficients are unstable. Leave some out, select terms (--select stepwise), "
             "add --ridge auto, or use PLS."
         )
-    if not evidence:
+    if not validation:
         warnings.append(
             "There are too few samples to cross-validate, so there are no limits and no intervals."
         )
-    suspects = _suspects(trial, model, evidence) if evidence else ()
+    suspects = _suspects(trial, model, validation) if validation else ()
     if suspects:
         warnings.append(
             f"Outlying samples: {name_some([suspect.label for suspect in suspects])}. "
@@ -88,16 +87,14 @@ def summarise(trial: Trial, model: Model, evidence: Evidence | None) -> Summary:
         )
     return Summary(
         samples=len(design),
-        validation=evidence.folds.words if evidence else "none",
+        validation=validation.folds.words if validation else "none",
         preprocess=recipe.preprocess,
         warnings=tuple(warnings),
         properties=tuple(properties),
-        cv_predictions=design.y + evidence.folds.by_sample(evidence.errors) if evidence else None,
+        cv_predictions=design.y + validation.folds.by_sample(validation.errors) if validation else None,
         x_explained=x_explained,
         y_explained=y_explained,
-        vip=statistics.importance(model, y_explained)
-        if recipe.method == "pls" and y_explained is not None
-        else None,
+        vip=vip,
         condition=condition,
         selection=regression.selection if regression else (),
         suspects=suspects,
@@ -150,10 +147,10 @@ def _property_warnings(summary: PropertySummary) -> list[str]:
     return [f"{summary.name}: the calibration {verdict}. {advice}"]
 
 
-def _suspects(trial: Trial, model: Model, evidence: Evidence) -> tuple[Suspect, ...]:
+def _suspects(trial: Trial, model: Model, validation: CrossValidation) -> tuple[Suspect, ...]:
     """Name the samples that the others predict badly, or whose inputs are unlike the others'."""
     reasons: dict[int, list[str]] = {}
-    errors, samples = evidence.folds.by_sample(evidence.errors), len(trial.design)
+    errors, samples = validation.folds.by_sample(validation.errors), len(trial.design)
     threshold = max(3.5, -special.ndtri(0.005 / samples))  # so that a large, healthy set names nobody
     for name, error, y in zip(trial.design.targets, errors.T, trial.design.y.T, strict=True):
         usual = max(1.4826 * np.nanmedian(np.abs(error)), 1e-9 * y.std())
@@ -162,7 +159,7 @@ def _suspects(trial: Trial, model: Model, evidence: Evidence) -> tuple[Suspect, 
             text = f"{name} is predicted {error[row]:+.3g} off, {times:.1f} times the usual error"
             reasons.setdefault(int(row), []).append(text)
     for name, column, words in (("q", Q, "residual"), ("t2", T2, "leverage")):
-        values = evidence.left_out[:, column]
+        values = validation.left_out[:, column]
         for row in np.flatnonzero(outlying(values, trial.recipe)) if name in model.diagnostics else ():
             reasons.setdefault(int(row), []).append(
                 f"its {words} is {values[row] / np.median(values):.0f} times the usual"
@@ -171,7 +168,7 @@ def _suspects(trial: Trial, model: Model, evidence: Evidence) -> tuple[Suspect, 
     return tuple(Suspect(label=labels[row], reason="; ".join(reasons[row])) for row in sorted(reasons))
 
 
-def score_samples(calibration: Calibration, samples: Samples) -> Readings:
+def score_samples(calibration: Calibration, samples: Samples) -> ScoredSamples:
     """Score samples as the daemon would, beside their references for the calibration's properties."""
     scorer = calibration.bind(axis=samples.axis, points=None, tags=samples.tags)
     scores = scorer.score(samples.spectra, samples.tag_values)
@@ -183,7 +180,7 @@ def score_samples(calibration: Calibration, samples: Samples) -> Readings:
     for column, wanted in enumerate(calibration.properties):
         if samples.references is not None and wanted.name in samples.targets:
             references[:, column] = samples.references[:, samples.targets.index(wanted.name)]
-    return Readings(
+    return ScoredSamples(
         labels=samples.labels,
         references=references,
         predictions=scores.predictions,
@@ -192,7 +189,7 @@ def score_samples(calibration: Calibration, samples: Samples) -> Readings:
     )
 
 
-def with_test(summary: Summary, test: Readings) -> Summary:
+def with_test(summary: Summary, test: ScoredSamples) -> Summary:
     """Add the results on a separate test set."""
     properties = tuple(
         replace(found, test=statistics.accuracy(test.predictions[:, i], test.references[:, i]))

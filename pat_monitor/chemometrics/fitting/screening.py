@@ -1,5 +1,6 @@
 """What is checked before a fit: that the recipe makes sense, and which samples can be used."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 
 import numpy as np
@@ -18,64 +19,52 @@ _LARGEST = 1e100  # squares and their products must stay finite
 
 def check_recipe(samples: Samples, recipe: Recipe) -> None:
     """Refuse choices that contradict each other or the samples. No choice is silently ignored."""
-    method, default = recipe.method, Recipe()
+    raise_problems("the calibration", list(_faults(samples, recipe)))
+
+
+def _faults(samples: Samples, recipe: Recipe) -> Iterator[str]:
+    method, default, labels = recipe.method, Recipe(), set(samples.labels)
     changed = {f.name for f in fields(recipe) if getattr(recipe, f.name) != getattr(default, f.name)}
-    labels = set(samples.labels)
-    faults = [
-        (
-            method != "pca" and not samples.targets,
-            "there is no target. Name one (--target), or use --method pca.",
-        ),
-        (
-            method == "pca" and samples.targets,
-            "PCA has no target. Leave --target out, or choose another method.",
-        ),
-        (samples.axis is None and (recipe.preprocess or recipe.search), "preprocessing needs a spectrum."),
-        (recipe.search and method not in ("pls", "pcr"), "the search over preprocessing is for PLS and PCR."),
-        (
-            not recipe.intercept and method not in ("mlr", "cls"),
-            "only MLR and CLS can go without an intercept.",
-        ),
-        (samples.weights is not None and method != "mlr", "sample weights are for MLR (--method mlr)."),
-        (recipe.components and method == "cls", "CLS has one component a target. Leave --components out."),
-        (recipe.scale_targets and method != "pls", "only PLS can scale its targets."),
-        (recipe.interactions and recipe.degree < 2, "interactions need a degree of 2 or more (--degree)."),
-        (
-            recipe.p_enter > recipe.p_remove,
-            "p-enter must not be above p-remove, or terms go in and out for ever.",
-        ),
-        (recipe.warning_level > recipe.alarm_level, "the warning level must not be above the alarm level."),
-        (
-            not recipe.select and changed & {"criterion", "p_enter", "p_remove", "max_terms"},
-            "a criterion, p-value or most terms needs a selection (--select).",
-        ),
-        (
-            recipe.cv == "groups" and not samples.groups and len(labels) == len(samples),
-            "cross-validation by group needs a column of groups (--group), or repeated sample ids.",
-        ),
-        (
-            len(samples.targets) > 1 and changed & {"select", "robust", "priors"},
-            "selection, robust fitting and priors take one target. Make a calibration for each.",
-        ),
-        *(
-            (
-                method != "mlr",
-                f"{name.replace('_', ' ')} is an option of MLR (--method mlr), not of {method}.",
-            )
-            for name in _MLR_ONLY
-            if name in changed
-        ),
-        *(
-            (name not in samples.targets, f"there is a unit for {name!r}, which is no target.")
-            for name in recipe.units
-        ),
-        *((name not in labels, f"there is no sample {name!r} to exclude.") for name in recipe.exclude),
-        *(
-            (name in samples.tags, f"{name!r} can't be both a target and an input.")
-            for name in samples.targets
-        ),
-    ]
-    raise_problems("the calibration", [text for found, text in faults if found])
+    if method != "pca" and not samples.targets:
+        yield "there is no target. Name one (--target), or use --method pca."
+    if method == "pca" and samples.targets:
+        yield "PCA has no target. Leave --target out, or choose another method."
+    if samples.axis is None and (recipe.preprocess or recipe.search):
+        yield "preprocessing needs a spectrum."
+    if recipe.search and method not in ("pls", "pcr"):
+        yield "the search over preprocessing is for PLS and PCR."
+    if not recipe.intercept and method not in ("mlr", "cls"):
+        yield "only MLR and CLS can go without an intercept."
+    if samples.weights is not None and method != "mlr":
+        yield "sample weights are for MLR (--method mlr)."
+    if recipe.components and method == "cls":
+        yield "CLS has one component a target. Leave --components out."
+    if recipe.scale_targets and method != "pls":
+        yield "only PLS can scale its targets."
+    if recipe.interactions and recipe.degree < 2:
+        yield "interactions need a degree of 2 or more (--degree)."
+    if recipe.p_enter > recipe.p_remove:
+        yield "p-enter must not be above p-remove, or terms go in and out for ever."
+    if recipe.warning_level > recipe.alarm_level:
+        yield "the warning level must not be above the alarm level."
+    if not recipe.select and changed & {"criterion", "p_enter", "p_remove", "max_terms"}:
+        yield "a criterion, p-value or most terms needs a selection (--select)."
+    if recipe.cv == "groups" and not samples.groups and len(labels) == len(samples):
+        yield "cross-validation by group needs a column of groups (--group), or repeated sample ids."
+    if len(samples.targets) > 1 and changed & {"select", "robust", "priors"}:
+        yield "selection, robust fitting and priors take one target. Make a calibration for each."
+    for name in _MLR_ONLY:
+        if name in changed and method != "mlr":
+            yield f"{name.replace('_', ' ')} is an option of MLR (--method mlr), not of {method}."
+    for name in recipe.units:
+        if name not in samples.targets:
+            yield f"there is a unit for {name!r}, which is no target."
+    for name in recipe.exclude:
+        if name not in labels:
+            yield f"there is no sample {name!r} to exclude."
+    for name in samples.targets:
+        if name in samples.tags:
+            yield f"{name!r} can't be both a target and an input."
 
 
 def usable_samples(samples: Samples, recipe: Recipe) -> tuple[Samples, list[str]]:

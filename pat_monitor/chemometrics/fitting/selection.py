@@ -17,6 +17,8 @@ _EXACT = 1e-24  # a residual sum of squares below this share of the total is rou
 
 @dataclass(frozen=True, kw_only=True)
 class Move:
+    """The addition or removal of one term."""
+
     term: int | None  # None for the starting model
     added: bool = True
     score: float | None  # the criterion afterwards, or the partial F

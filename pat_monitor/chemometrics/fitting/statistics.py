@@ -138,9 +138,8 @@ def with_coefficients(
 def explained(inputs: Floats, scores: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Return each component's share of the variance of the inputs, and of each target."""
     unit, y = scores / np.linalg.norm(scores, axis=0), y - y.mean(axis=0)
-    return ((unit.T @ inputs) ** 2).sum(axis=1) / np.vdot(inputs, inputs), (unit.T @ y) ** 2 / (y**2).sum(
-        axis=0
-    )
+    of_inputs = ((unit.T @ inputs) ** 2).sum(axis=1) / np.vdot(inputs, inputs)
+    return of_inputs, (unit.T @ y) ** 2 / (y**2).sum(axis=0)
 
 
 @np.errstate(all="ignore")

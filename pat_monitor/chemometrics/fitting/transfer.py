@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import stdtrit
@@ -20,6 +21,7 @@ from pat_monitor.chemometrics.steps import (
     Resample,
     Standardise,
     Step,
+    apply_steps,
     build_steps,
     split_selection,
 )
@@ -32,6 +34,7 @@ _MOST_UNEXPLAINED = 0.5  # of the transfer samples' variance; spectra that don't
 _PENALTIES = np.array([np.inf, 1, 0.3, 0.1, 0.03, 1e-2, 3e-3, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8])
 
 
+@np.errstate(all="ignore")
 def transfer(calibration: Calibration, first: Samples, second: Samples, *, window: int = 11) -> Calibration:
     """Return a calibration for the instrument that measured `second`.
 
@@ -65,15 +68,8 @@ def transfer(calibration: Calibration, first: Samples, second: Samples, *, windo
             "of samples like those that it was fitted on."
         )
     wanted, measured = own.on_grid(first.spectra[usable]), other.on_grid(second.spectra[usable])
-    transforms, kernel = build_steps(later, grid)[0], calibration.model.kernel()
+    preprocessed, kernel = partial(apply_steps, build_steps(later, grid)[0]), calibration.model.kernel()
 
-    @np.errstate(all="ignore")
-    def preprocessed(spectra: Floats) -> Floats:
-        for transform in transforms:
-            spectra = transform(spectra)
-        return spectra
-
-    @np.errstate(all="ignore")
     def table_of(spectra: Floats) -> Floats:
         return kernel.measure(np.hstack([preprocessed(spectra), tags[usable]]))[2]
 

@@ -85,7 +85,7 @@ class Trial:
             yield design.take(train), design.variables[test]
 
     def most_components(self) -> int:
-        """As many as every fold can fit, with something left over."""
+        """The most components that every fold can fit and still leave a residual."""
         variables = self.design.variables.shape[1] - (self.recipe.method in ("pca", "mlr"))
         wanted = max(self.recipe.max_components, self.recipe.components or 0)
         return max(min(wanted, variables, self.folds.fewest_training - 2), self.recipe.components or 1)
@@ -179,13 +179,12 @@ class Trial:
         )
 
     def errors_of_search(self) -> Floats:
-        """Cross-validate the search itself, in the order of `blocks`: the winner's own error flatters it."""
+        """Cross-validate the search itself, in the order of `blocks`: the winner's own error is too low."""
         errors = []
         for done, test in enumerate(self.blocks.tests):
             self.progress("Cross-validating the search", done, len(self.blocks.tests))
-            inner = Trial(samples=self.samples.take(self.blocks.training(test)), recipe=self.recipe).search()[
-                0
-            ]
+            training = self.samples.take(self.blocks.training(test))
+            inner, _ = Trial(samples=training, recipe=self.recipe).search()
             components = inner.choose_components(inner.errors_by_size())
             outer = Trial(samples=self.samples, recipe=inner.recipe)
             predicted = outer.left_out(components, Folds(samples=len(self.samples), tests=[test]), "")
@@ -198,6 +197,5 @@ def with_neighbours(model: Model, variables: Floats) -> Model:
     if not model.components:
         return model
     kernel = model.kernel()
-    return replace(
-        model, neighbours=cover(kernel.terms(variables)[1] @ kernel.projection[: model.components].T)
-    )
+    scores = kernel.terms(variables)[1] @ kernel.projection[: model.components].T
+    return replace(model, neighbours=cover(scores))
