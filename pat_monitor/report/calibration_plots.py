@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
-from pat_monitor.chemometrics.summary import Readings, Summary
+from pat_monitor.chemometrics.summary import ScoredSamples, Summary
 from pat_monitor.report.page import Plot
 from pat_monitor.report.plots import BLUE, GREEN, GREY, ORANGE, RED, plot
 
@@ -163,7 +163,7 @@ def diagnostics(calibration: Calibration, summary: Summary) -> Iterator[Plot]:
     sets = [("Calibration", BLUE, fitted), *([("Test", GREEN, summary.test)] if summary.test else [])]
     has_q = "q" in fitted.diagnostics
 
-    def place(readings: Readings) -> tuple[Floats, Floats]:
+    def place(readings: ScoredSamples) -> tuple[Floats, Floats]:
         t2 = readings.diagnostics["t2"]
         return (t2, readings.diagnostics["q"]) if has_q else (np.arange(1, len(t2) + 1, dtype=np.float64), t2)
 

@@ -12,7 +12,7 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.fitting.design import name_some
-from pat_monitor.chemometrics.fitting.refit import Comparison, Pairs, Refit, Verdict
+from pat_monitor.chemometrics.fitting.refit import Pairs, PropertyContests, Refit, Verdict
 from pat_monitor.report.calibration_text import lay_out, printable
 from pat_monitor.report.listing import Cell, Listing
 from pat_monitor.report.replay_tables import minute
@@ -46,7 +46,7 @@ def outcome(old: Calibration, title: str, pairs: Pairs, result: Refit, left_out:
     return "\n\n".join([*map(lay_out, listings), printable(_verdict(result))])
 
 
-def _rows(comparison: Comparison) -> Iterator[tuple[Cell, ...]]:
+def _rows(comparison: PropertyContests) -> Iterator[tuple[Cell, ...]]:
     for name, kind, contest in (
         (comparison.name, "frozen", comparison.frozen),
         ("", "corrected", comparison.corrected),
