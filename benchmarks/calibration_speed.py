@@ -114,6 +114,11 @@ def alone() -> Iterator[tuple[str, float]]:
     together, stacked = seconds(lambda: scorers[0].score(block), lambda: stack.score(block, None, which))
     yield "A row in a block of 100", together / 100
     yield "A row in a block of 100, each with its own calibration", stacked / 100
+    uneven = np.random.default_rng(0).permutation(np.r_[which[:95], which[:5]])
+    yield (
+        "  where some have two rows, and some none",
+        seconds(lambda: stack.score(block, None, uneven))[0] / 100,
+    )
     for recipe in (
         replace(RECIPE, components=None),
         Recipe(method="pcr"),

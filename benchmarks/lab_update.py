@@ -66,6 +66,9 @@ def main() -> None:
             f"checkpoint {len(learner.to_bytes())} bytes; applying to",
             ", ".join(f"{name} {us:.0f} us" for name, us in applying.items()),
         )
+        each = [drift.correction_from_bytes(learner.correction.to_bytes()) for _ in range(100)]
+        together = median_us({"": lambda _, c=each, block=features[:100]: drift.apply_each(c, block)})[""]
+        print(f"{method}: 100 readings, each with its own correction, {together:.0f} us")
 
 
 if __name__ == "__main__":
