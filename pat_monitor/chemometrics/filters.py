@@ -11,9 +11,8 @@ from pat_monitor.chemometrics.arrays import Floats, Ints
 
 Edges = Literal["interp", "nearest", "mirror", "constant", "wrap"]
 
-_TILE = (
-    16  # output points to a matrix product: wider tiles multiply more zeros, narrower ones cost more calls
-)
+# Output points to a matrix product: wider tiles multiply more zeros, and narrower ones cost more calls.
+_TILE = 16
 
 
 @lru_cache(maxsize=64)
@@ -102,7 +101,11 @@ def asymmetric_baseline(x: Floats, smoothness: float, asymmetry: float, iteratio
 
 
 def _solve_block_tridiagonal(own: Floats, next_: Floats, right: Floats) -> Floats:
-    """Solve symmetric systems of 2 x 2 blocks by cyclic reduction. Shapes: (2, 2 or 1, systems, blocks)."""
+    """Solve symmetric systems of 2 x 2 blocks by cyclic reduction. Shapes: (2, 2 or 1, systems, blocks).
+
+    `scipy.linalg.solveh_banded` rounds otherwise, and the system is ill-conditioned: at a smoothness of 1e9
+    it moves Q by 0.1%, so that saved calibrations fail their check rows and can't be opened.
+    """
 
     def times(a: Floats, b: Floats) -> Floats:
         product: Floats = a[:, :1] * b[0]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
@@ -13,18 +13,25 @@ from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.explanation import Cause, Explanation, explain, main_causes
 from pat_monitor.chemometrics.matching import match_axis, match_tags
-from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, NEIGHBOUR, PREDICTIONS, T2, Kernel, Q
+from pat_monitor.chemometrics.model import DIAGNOSTICS, LEVERAGE, PREDICTIONS, Kernel
 from pat_monitor.chemometrics.records import fingerprint
-from pat_monitor.chemometrics.scores import Scores, gather
+from pat_monitor.chemometrics.scores import Scores, gather, pick
 from pat_monitor.chemometrics.status import Status
-from pat_monitor.chemometrics.steps import Grid, Resample, Transform, build_steps, split_selection
+from pat_monitor.chemometrics.steps import (
+    Grid,
+    Resample,
+    Transform,
+    apply_steps,
+    build_steps,
+    split_selection,
+)
 from pat_monitor.errors import InputError
 
 # Fewer points than this, as on a filter photometer, can be equal by chance.
 FEWEST_FLAT = 5
 _CACHE_NUMBERS = 1 << 17  # a longer block is scored in parts, whose working arrays stay in the cache
 
-_WARNING_AND_ALARM = (
+_WARNING_AND_ALARM = (  # for each of `DIAGNOSTICS`
     (Status.RESIDUAL_WARNING, Status.HIGH_RESIDUAL),
     (Status.LEVERAGE_WARNING, Status.HIGH_LEVERAGE),
     (Status.LEVERAGE_WARNING, Status.HIGH_LEVERAGE),
@@ -34,13 +41,18 @@ _WARNING_AND_ALARM = (
 
 @cache
 def _status_tables(properties: int, checked: bool) -> tuple[Floats, Ints, Ints]:
-    """Return the signed columns of a table to compare, their codes, and the status for each sum of codes."""
+    """Return what turns a table from `Kernel.measure` into statuses, in three numpy calls.
+
+    These are a matrix that repeats each column once for each of its limits (negated for a lower limit),
+    a code for each limit, and the status for each sum of the codes of the limits that are passed.
+    """
     identity = np.eye(PREDICTIONS + properties)
     predictions = identity[:, PREDICTIONS:]
     compared = np.hstack([np.repeat(identity[:, :PREDICTIONS], 2, axis=1), predictions, -predictions])
-    codes = np.r_[1 << np.arange(8), np.full(2 * properties, 256)]
-    sums = np.arange(256 * (properties + 1))
-    statuses = (sums >= 256) * int(Status.OUT_OF_RANGE) | (0 if checked else int(Status.UNCHECKED))
+    out_of_range = 1 << 2 * len(DIAGNOSTICS)  # below this code, each warning and alarm limit has a bit
+    codes = np.r_[1 << np.arange(2 * len(DIAGNOSTICS)), np.full(2 * properties, out_of_range)]
+    sums = np.arange(out_of_range * (properties + 1))
+    statuses = (sums >= out_of_range) * int(Status.OUT_OF_RANGE) | (0 if checked else int(Status.UNCHECKED))
     for column, (warning, alarm) in enumerate(_WARNING_AND_ALARM):
         statuses |= (sums >> 2 * column & 1) * int(warning) | (sums >> 2 * column + 1 & 1) * int(alarm)
     for warning, alarm in _WARNING_AND_ALARM:
@@ -48,9 +60,9 @@ def _status_tables(properties: int, checked: bool) -> tuple[Floats, Ints, Ints]:
     return compared, codes, statuses
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Judge:
-    """A calibration's limits and intervals. Like a `Kernel`'s, its arrays may have a leading axis."""
+    """A calibration's limits and intervals. Its arrays have the same leading axis as a `Kernel`'s."""
 
     checked: bool
     thresholds: Floats
@@ -59,7 +71,7 @@ class Judge:
     def judge(self, table: Floats) -> tuple[Floats, Ints]:
         """Return the half widths and statuses for a table from `Kernel.measure`."""
         compared, codes, statuses = _status_tables(self.intervals.shape[-1], self.checked)
-        half_widths = np.sqrt(table[..., LEVERAGE, None] + 1.0) * self.intervals
+        half_widths = np.sqrt(table[:, LEVERAGE, None] + 1.0) * self.intervals
         return half_widths, statuses.take((table @ compared > self.thresholds).dot(codes))
 
 
@@ -82,7 +94,6 @@ class Scorer:
         self._used: Ints | slice = slice(None)
         self._layout: object = None
         self._resampling: list[Transform] = []
-        self.matched: Ints | None = None  # where the used points lie in the source, unless it is resampled
         self._transforms: list[Transform] = []
         self._flat_stride = 0
         if calibration.axis is not None:
@@ -93,14 +104,13 @@ class Scorer:
         pairs = [
             (limits[k].warning, limits[k].alarm) if k in limits else (np.inf, np.inf) for k in DIAGNOSTICS
         ]
+        thresholds = np.r_[np.ravel(pairs), [p.high for p in properties], [-p.low for p in properties]]
         self.judge = Judge(
             checked=bool(limits),
-            thresholds=np.r_[np.ravel(pairs), [p.high for p in properties], [-p.low for p in properties]][
-                None
-            ],
+            thresholds=thresholds[None],
             intervals=np.array([[np.nan if p.interval is None else p.interval for p in properties]]),
         )
-        self._gives = tuple(name in calibration.model.diagnostics for name in DIAGNOSTICS)
+        self._gives = calibration.model.diagnostics
 
     def _bind_spectrum(self, own: Floats, axis: Floats | None, points: int | None, resample: bool) -> None:
         if axis is None and points is None:
@@ -118,10 +128,10 @@ class Scorer:
         # Points that the leading steps drop are not needed: they may be absent, or NaN.
         grid, steps = split_selection(self.calibration.steps, own)
         resamples = sum(isinstance(step, Resample) for step in self.calibration.steps[: -len(steps) or None])
-        if resamples > 1:  # two interpolations are not one
+        if resamples > 1:  # interpolating twice gives other values than once, so both steps must run
             grid, steps, resamples = Grid(own), self.calibration.steps, 0
         try:
-            self.matched = used = match_axis(source, grid.axis, own, exactly=bool(resamples))
+            used = match_axis(source, grid.axis, own, exactly=bool(resamples))
         except InputError:
             distinct = np.isfinite(source).all() and len(np.unique(source)) == len(source) > 1
             if not (resample or resamples) or not distinct:
@@ -134,14 +144,19 @@ class Scorer:
         self._transforms = self._resampling + build_steps(steps, grid)[0]
         self._used = slice(used[0], used[-1] + 1) if (np.diff(used) == 1).all() else used
         self._flat_stride = len(used) // 2 if len(used) >= FEWEST_FLAT else 0
-        self._layout = (self._points, used, source if self._resampling else None, grid.axis, grid.cuts, steps)
+        self._layout = (self._points, source if self._resampling else None, grid.axis, grid.cuts, steps)
+
+    @property
+    def matched(self) -> Ints | None:
+        """Where the calibration's points lie in the source. None if it is resampled, or has no spectrum."""
+        return None if self._resampling or not self._points else np.arange(self._points)[self._used]
 
     @cached_property
     def shape_key(self) -> Hashable:
-        """Equal for scorers that `stack` can join: the same preprocessing, and arrays of the same shapes."""
-        values = [getattr(part, f.name) for part in (self.kernel, self.judge) for f in fields(part)]
+        """Equal for scorers that `Stack` can join: the same preprocessing, and arrays of the same shapes."""
+        values = [*vars(self.kernel).values(), *vars(self.judge).values()]
         shapes = tuple(value.shape if isinstance(value, np.ndarray) else repr(value) for value in values)
-        return fingerprint((self._layout, self._tags, self._tag_count)), self._gives, shapes
+        return fingerprint((self._layout, self.matched, self._tags, self._tag_count)), self._gives, shapes
 
     @np.errstate(all="ignore")
     def score(self, spectra: NDArray[Any] | None, tags: Floats | None = None) -> Scores:
@@ -149,10 +164,8 @@ class Scorer:
         if spectra is not None and spectra.size > 2 * _CACHE_NUMBERS:
             step = max(_CACHE_NUMBERS // spectra.shape[-1], 1)
             if step < len(spectra) and (tags is None or len(tags) == len(spectra)):
-                starts = range(0, len(spectra), step)
-                return gather(
-                    len(spectra), (self.score_rows(spectra, tags, slice(i, i + step)) for i in starts)
-                )
+                parts = [slice(start, start + step) for start in range(0, len(spectra), step)]
+                return gather(len(spectra), ((r, self.score(*pick(r, spectra, tags))) for r in parts))
         raw, values = self.select(spectra, tags)
         estimated = None
         if values is not None and self.calibration.tag_estimates and not math.isfinite(values.sum()):
@@ -164,14 +177,6 @@ class Scorer:
             half_widths[rows] = np.hypot(half_widths[rows], added)
             status[rows] |= int(Status.ESTIMATED_TAG)
         return self.conclude(raw, values, inputs, latent, table, half_widths, status)
-
-    def score_rows(
-        self, spectra: NDArray[Any] | None, tags: Floats | None, rows: slice | Ints
-    ) -> tuple[slice | Ints, Scores]:
-        """Score some rows of a block, as a part for `gather`."""
-        return rows, self.score(
-            None if spectra is None else spectra[rows], None if tags is None else tags[rows]
-        )
 
     @np.errstate(all="ignore")
     def explain(self, spectrum: NDArray[Any] | None, tags: Floats | None = None) -> Explanation:
@@ -220,8 +225,7 @@ class Scorer:
         if raw is None:
             assert values is not None
             return values
-        for transform in self._transforms:
-            raw = transform(raw)
+        raw = apply_steps(self._transforms, raw)
         return raw if values is None else np.hstack([raw, values])
 
     def _estimate_missing(self, values: Floats) -> tuple[Ints, Floats]:
@@ -251,8 +255,8 @@ class Scorer:
         status: Ints,
     ) -> Scores:
         """Blank the unusable rows, and name the table's columns."""
-        # NaN and infinity reach the table by themselves, and a flat row has two equal points.
-        # So healthy blocks need no pass over the spectra.
+        # A NaN or infinite input always shows in the table, and any two points of a flat spectrum are equal.
+        # So the spectra are searched only if the table isn't finite, or two chosen points are equal.
         stride = self._flat_stride
         maybe_flat = raw is not None and stride and np.count_nonzero(raw[:, 0] == raw[:, stride])
         if maybe_flat or not math.isfinite(np.add.reduce(table, axis=None)):
@@ -269,15 +273,12 @@ class Scorer:
             status[unusable] = reasons[unusable]
             for numbers in (inputs, latent, table, half_widths):
                 numbers[unusable] = np.nan
-        q, t2, leverage, neighbour = self._gives
+        given = {name: table[:, i] if name in self._gives else None for i, name in enumerate(DIAGNOSTICS)}
         return Scores(
             predictions=table[:, PREDICTIONS:],
             half_widths=half_widths,
-            q=table[:, Q] if q else None,
-            t2=table[:, T2] if t2 else None,
-            leverage=table[:, LEVERAGE] if leverage else None,
-            neighbour=table[:, NEIGHBOUR] if neighbour else None,
             latent=latent,
             inputs=inputs,
             status=status,
+            **given,
         )

@@ -7,6 +7,7 @@ mixes rows or raises on bad values.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -87,6 +88,11 @@ class Resample:
         return filters.interpolation(grid.axis, self.axis), Grid(self.axis)
 
 
+@lru_cache(maxsize=64)
+def _averaging(points: int) -> Floats:
+    return np.full((points, 1), 1 / points)
+
+
 @record
 class Snv:
     """Subtract each spectrum's mean and divide by its standard deviation, with divisor points - ddof."""
@@ -97,7 +103,7 @@ class Snv:
     def build(self, grid: Grid) -> Built:
         if len(grid) < 3:
             raise ValueError(f"needs at least 3 points, but has {len(grid)}")
-        average, divisor = np.full((len(grid), 1), 1 / len(grid)), float(len(grid) - self.ddof)
+        average, divisor = _averaging(len(grid)), float(len(grid) - self.ddof)
 
         def apply(x: Floats) -> Floats:
             centred: Floats = x - x @ average
@@ -335,9 +341,8 @@ def split_selection(steps: Sequence[Step], axis: Floats) -> tuple[Grid, tuple[St
     return build_steps(steps[:count], Grid(axis))[1], tuple(steps[count:])
 
 
-@np.errstate(all="ignore")
-def apply_steps(steps: Sequence[Step], axis: Floats, spectra: Floats) -> Floats:
-    """Preprocess (spectra, points) that lie on `axis`."""
-    for transform in build_steps(steps, Grid(axis))[0]:
+def apply_steps(transforms: Sequence[Transform], spectra: Floats) -> Floats:
+    """Preprocess (spectra, points) with the functions from `build_steps`."""
+    for transform in transforms:
         spectra = transform(spectra)
     return spectra

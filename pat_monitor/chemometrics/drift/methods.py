@@ -6,10 +6,10 @@ from typing import Literal
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift.average import AverageCorrection
 from pat_monitor.chemometrics.drift.contract import LEARNER_VERSION, Correction, Learner, Uncorrected
-from pat_monitor.chemometrics.drift.doubt import Doubt
+from pat_monitor.chemometrics.drift.doubt import RecentSurprises
 from pat_monitor.chemometrics.drift.filters import Filters
 from pat_monitor.chemometrics.drift.named import LinearCorrection, Named, NamedLearner
-from pat_monitor.chemometrics.drift.pace import Pace
+from pat_monitor.chemometrics.drift.pace import SamplingHistory
 from pat_monitor.chemometrics.drift.packing import unpack
 from pat_monitor.chemometrics.drift.regressors import Regressors
 from pat_monitor.chemometrics.drift.self_tuning import SelfTuningLearner
@@ -37,12 +37,12 @@ def learner_from_bytes(data: bytes, calibration: Calibration, column: int) -> Le
     kind, version, values = unpack(data)
     if version != LEARNER_VERSION:
         raise InputError(f"A drift checkpoint has version {version}, not {LEARNER_VERSION}.")
-    values["pace"] = Pace(**values["pace"])
+    values["pace"] = SamplingHistory(**values["pace"])
     if kind == "named":
         return NamedLearner(**values)
     values["regressors"] = Regressors(**values["regressors"])
     values["filters"] = Filters.restored(**values["filters"])
-    values["doubt"] = Doubt(**values["doubt"])
+    values["doubt"] = RecentSurprises(**values["doubt"])
     return SelfTuningLearner(**values)
 
 

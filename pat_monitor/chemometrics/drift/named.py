@@ -17,9 +17,8 @@ from pat_monitor.chemometrics.drift.contract import (
     Uncorrected,
 )
 from pat_monitor.chemometrics.drift.features import Features
-from pat_monitor.chemometrics.drift.pace import Pace
+from pat_monitor.chemometrics.drift.pace import SamplingHistory
 from pat_monitor.chemometrics.drift.packing import pack
-from pat_monitor.chemometrics.drift.tails import t_975
 
 Named = Literal["bias", "slope-bias", "rls"]
 DEFAULT_FORGETTING: dict[Named, float] = {"bias": 0.7, "slope-bias": 0.95, "rls": 0.98}
@@ -34,6 +33,8 @@ _LARGEST_VALUE = 1e100  # its square must stay finite
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class LinearCorrection:
+    """The correction that the bias, slope-bias and RLS methods publish."""
+
     method: Named
     centre: float  # of the frozen prediction, for the slope
     spread: float
@@ -44,23 +45,21 @@ class LinearCorrection:
     covariance: Floats  # (regressors, regressors), in noise variances
 
     def apply(self, features: Features) -> tuple[Floats, Floats]:
-        regressors = _regressors(self.method, features, self.centre, self.spread)
-        variance = 1 + self._own_variance(features, regressors)
-        if features.leverage is not None:
-            variance += features.leverage
-        return regressors @ self.coefficients, (self.noise_width or np.nan) * np.sqrt(variance)
+        shift, own = self._predict(features)
+        variance = 1 + own + (0 if features.leverage is None else features.leverage)
+        return shift, (self.noise_width or np.nan) * np.sqrt(variance)
 
     def uncertainty(self, features: Features) -> Floats:
-        own = self._own_variance(features, _regressors(self.method, features, self.centre, self.spread))
+        _, own = self._predict(features)
         return own / (1 + own)
 
     def to_bytes(self) -> bytes:
         return pack("linear", 1, self)
 
-    def _own_variance(self, features: Features, regressors: Floats) -> Floats:
+    def _predict(self, features: Features) -> tuple[Floats, Floats]:
+        regressors = _regressors(self.method, features, self.centre, self.spread)
         waited = np.abs(features.time_s - self.time_s) * self.growth_per_s
-        own: Floats = np.vecdot(regressors @ self.covariance, regressors) + waited
-        return own
+        return regressors @ self.coefficients, np.vecdot(regressors @ self.covariance, regressors) + waited
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -75,7 +74,7 @@ class NamedLearner:
     moments: Floats  # (regressors,)
     noise_ss: float
     noise_pairs: float
-    pace: Pace
+    pace: SamplingHistory
     weight: float = 1.0
 
     @classmethod
@@ -99,7 +98,7 @@ class NamedLearner:
             moments=np.zeros(size),
             noise_ss=_PRIOR_PAIRS * error**2 if error else 0.0,
             noise_pairs=_PRIOR_PAIRS if error else 0.0,
-            pace=Pace(),
+            pace=SamplingHistory(),
         )
 
     def learn(self, features: Features, value: float) -> Self:
@@ -141,6 +140,14 @@ class NamedLearner:
 
     def to_bytes(self) -> bytes:
         return pack("named", LEARNER_VERSION, self)
+
+
+def t_975(dof: float) -> float:
+    """The two-sided 95% point of Student's t, to 1% from 3 degrees of freedom up (Fisher's expansion).
+
+    SciPy's exact value would give relearned corrections other intervals than those that were published.
+    """
+    return 1.959964 + (2.372272 + (2.822499 + (2.555850 + 1.589534 / dof) / dof) / dof) / dof
 
 
 def _regressors(method: Named, features: Features, centre: float, spread: float) -> Floats:

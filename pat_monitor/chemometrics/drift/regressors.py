@@ -3,6 +3,7 @@
 Stored corrections are coefficients of these columns, so a change here needs a new version of their format.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from hashlib import shake_128
@@ -12,7 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.arrays import Floats, Ints, multiply_rows
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift.features import Features
 
@@ -47,12 +48,14 @@ def _sketch(variables: int) -> Floats:
 
 @lru_cache(maxsize=256)
 def _frequencies(variables: int, waves: int) -> Floats:
-    """Those of random Fourier features (Rahimi and Recht 2007), over two octaves."""
+    """The frequencies of random Fourier features (Rahimi and Recht 2007), over two octaves."""
     return _spread_directions(variables, waves) * (np.geomspace(0.5, 2, waves) / _CURVE_LENGTH)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Regressors:
+    """The scales by which one calibration's readings become the columns of `regressor_table`."""
+
     centre: float  # of the frozen prediction
     spread: float  # 0 until known
     components: int
@@ -81,31 +84,42 @@ class Regressors:
     def kinds(self) -> Ints:
         """The kind of each column."""
         scores = min(self.components, _MOST_SCORES)
-        return np.repeat(np.arange(CURVE + 1), (1, 1, 1, 1, scores, self.explained.shape[1], 2 * self._waves))
+        return np.repeat(np.arange(CURVE + 1), (1, 1, 1, 1, scores, self.explained.shape[1], 2 * self.waves))
 
     @cached_property
-    def _waves(self) -> int:
-        """Few inputs leave room for curves, and it is with few that lab values suffice to learn them."""
+    def waves(self) -> int:
+        """The number of sine waves that model curvature. Lab values can teach it only for few inputs."""
         variables: int = self.explained.shape[1] or self.components
         return max(_PROJECTIONS - variables, 0) // 2 if variables else 0
 
-    def table(self, features: Features, passing: Floats | float) -> Floats:
-        """Return (readings, columns). `passing` is how much of the passing bias is left at each reading."""
-        residuals, waves = self.explained.shape[1], self._waves
-        first = SCORE + min(self.components, _MOST_SCORES)
-        table = np.empty((len(features.frozen), first + residuals + 2 * waves))
-        table[:, LASTING], table[:, PASSING] = 1.0, passing
-        table[:, GAIN] = (features.frozen - self.centre) / self.spread
-        misfit = features.q / self.typical_q if features.q is not None and self.typical_q else np.ones(1)
-        table[:, MISFIT] = np.log(0.5 + 0.5 * misfit)
-        scores = features.latent / sqrt(self.components or 1)
-        table[:, SCORE:first] = scores[:, :_MOST_SCORES]
-        if residuals:
-            sketch = features.inputs @ _sketch(features.inputs.shape[1]) / sqrt(self.typical_q)
-            sketch -= features.latent @ self.explained
-            table[:, first : first + residuals] = sketch / np.sqrt(1 + misfit / _LARGEST_MISFIT)[:, None]
-        if waves:
-            place = features.inputs / self.input_size if residuals else scores
-            phases = place @ _frequencies(place.shape[1], waves)
-            table[:, -2 * waves :] = np.hstack([np.cos(phases), np.sin(phases)]) / sqrt(waves)
-        return table
+    @cached_property
+    def layout(self) -> tuple[int, int, bool]:
+        """Equal for regressors that have the same columns, and so can share a `regressor_table`."""
+        return self.components, self.explained.shape[1], bool(self.typical_q)
+
+
+def regressor_table(each: Sequence[Regressors], features: Features, passing: Floats | float) -> Floats:
+    """Return (readings, columns), given regressors of one layout: one for each reading, or one for all.
+
+    `passing` is how much of the passing bias is left at each reading.
+    """
+    (components, residuals, has_q), waves = each[0].layout, each[0].waves
+    scales = [(r.centre, r.spread, r.typical_q, r.input_size) for r in each]
+    centre, spread, typical_q, input_size = np.array(scales).T
+    first = SCORE + min(components, _MOST_SCORES)
+    table = np.empty((len(features.frozen), first + residuals + 2 * waves))
+    table[:, LASTING], table[:, PASSING] = 1.0, passing
+    table[:, GAIN] = (features.frozen - centre) / spread
+    misfit = features.q / typical_q if features.q is not None and has_q else np.ones(1)
+    table[:, MISFIT] = np.log(0.5 + 0.5 * misfit)
+    scores = features.latent / sqrt(components or 1)
+    table[:, SCORE:first] = scores[:, :_MOST_SCORES]
+    if residuals:
+        sketch = features.inputs @ _sketch(features.inputs.shape[1]) / np.sqrt(typical_q)[:, None]
+        sketch -= multiply_rows(features.latent, np.array([r.explained for r in each]))
+        table[:, first : first + residuals] = sketch / np.sqrt(1 + misfit / _LARGEST_MISFIT)[:, None]
+    if waves:
+        place = features.inputs / input_size[:, None] if residuals else scores
+        phases = place @ _frequencies(place.shape[1], waves)
+        table[:, -2 * waves :] = np.hstack([np.cos(phases), np.sin(phases)]) / sqrt(waves)
+    return table
