@@ -238,6 +238,16 @@ def test_one_spectrum_in_two_columns_needs_no_header(read):
     assert table.spectra.tolist() == [[n / 10 for n in range(30)]]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["µg", "€", "ÄÖÜ", "±", "²", "à"])
+def test_one_odd_letter_is_enough_to_tell_the_encoding(read, name, encoding):
+    assert read(f"id,y\n{name},1.5\n".encode(encoding)).ids == (name,)
+
+
+def test_a_typeset_minus_sign_in_utf_8_is_a_minus(read):
+    assert read("id,y\na,\N{MINUS SIGN}1.5\n").column("y").tolist() == [-1.5]
+
+
 def test_an_accent_far_down_a_windows_file_is_found(read):
     rows = "".join(f"S{n},{n}.5\n" for n in range(100_000))
     assert read(f"id,y\n{rows}Sä,1\n".encode("cp1252")).ids[-1] == "Sä"
