@@ -140,8 +140,10 @@ def _describe(detail: ErrorDetails) -> str:
         return f"{'.'.join(keys)}: unknown key; this section takes {', '.join(_keys_at(schema, keys[:-1]))}"
     if detail["type"] == "missing" and keys[-1] == "mode":
         return f'{".".join(keys)}: it is missing; choose "automatic", "approve", "shadow" or "off"'
-    message = _WORDING.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")
-    message = message.replace("Input should", "it must")
+    if detail["type"] == "value_error":  # raised by one of our own validators
+        message = str(detail["ctx"]["error"])
+    else:
+        message = _WORDING.get(detail["type"]) or detail["msg"].replace("Input should", "it must")
     shown = isinstance(detail["input"], str | int | float) and not _NEVER_SHOWN & set(keys)
     return ".".join(keys) + (f" = {detail['input']!r:.80}" if shown else "") + f": {message}"
 

@@ -220,7 +220,7 @@ def _times(
     if not drawn_names:
         raise InputError(
             f"{table.source} has no column with the date and time at which each sample was drawn. "
-            "Name it timestamp, or state it with --time-column."
+            f"Name it timestamp, or state it with {options.flag_prefix}time-column."
         )
     drawn = joined_times(*map(table.labels, drawn_names))
     told_names = time_columns({n: c for n, c in others.items() if n not in drawn_names}, names.REPORT_TIMES)

@@ -18,6 +18,7 @@ class ReadOptions:
     only: tuple[tuple[str, str], ...] = ()  # columns of a lab table, each with a value whose rows are used
     ignore_column: tuple[str, ...] = ()  # columns of a lab table that don't change what a row means
     need_zone: bool = False  # refuse times with no zone, where they would be compared with another clock
+    flag_prefix: str = "--"  # in advice, what goes before sheet and time-column, such as "--lab-"
 
 
 DEFAULTS = ReadOptions()

@@ -135,7 +135,8 @@ def open_sheet(file: IO[bytes], source: str, options: ReadOptions) -> Sheet:
         raise InputError(f"{source} is empty. Export it again.")
     tables = {name: sheet for name, sheet in sheets.items() if _has_table(sheet)}
     if len(tables) > 1:
-        raise InputError(f"{source} has a table on each of {', '.join(tables)}. Choose one with --sheet.")
+        flag = f"{options.flag_prefix}sheet"
+        raise InputError(f"{source} has a table on each of {', '.join(tables)}. Choose one with {flag}.")
     return next(iter((tables or sheets).values()))
 
 

@@ -93,3 +93,9 @@ def test_the_reported_times_help_to_settle_the_date_order(lab):
 def test_a_faulty_export_is_refused_whole(lab, content, message):
     with pytest.raises(InputError, match=message):
         lab(content)
+
+
+def test_advice_names_the_option_that_the_command_has_for_this_table(tmp_path):
+    (path := tmp_path / "lab.csv").write_text("id,assay\nS1,1.5\n")
+    with pytest.raises(InputError, match="state it with --lab-time-column"):
+        read_lab(path, ReadOptions(flag_prefix="--lab-"), stream="reactor", properties=["assay"])
