@@ -4,7 +4,7 @@ from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.summary import Summary
 from pat_monitor.report import calibration_plots as plots
 from pat_monitor.report import calibration_tables as tables
-from pat_monitor.report.page import Section, page
+from pat_monitor.report.page import Chapter, page
 
 
 def calibration_report(calibration: Calibration, name: str = "Calibration") -> str:
@@ -12,7 +12,7 @@ def calibration_report(calibration: Calibration, name: str = "Calibration") -> s
     summary = calibration.summary or Summary(samples=0, validation="none")
     found = {p.name: p for p in summary.properties}
     properties = [
-        Section(
+        Chapter(
             known.name,
             [*plots.accuracy(calibration, summary, column), *plots.coefficients(calibration, column)],
             list(tables.of_property(found[known.name], summary)) if known.name in found else [],
@@ -20,20 +20,20 @@ def calibration_report(calibration: Calibration, name: str = "Calibration") -> s
         for column, known in enumerate(calibration.properties)
     ]
     sections = [
-        Section("Summary", listings=[tables.overview(calibration), tables.performance(calibration)]),
-        Section("Spectra", list(plots.spectra(calibration))),
-        Section(
+        Chapter("Summary", listings=[tables.overview(calibration), tables.performance(calibration)]),
+        Chapter("Spectra", list(plots.spectra(calibration))),
+        Chapter(
             "Model size",
             list(plots.components(calibration, summary)),
             list(tables.choices(calibration, summary)),
         ),
         *properties,
-        Section(
+        Chapter(
             "Outliers and limits",
             list(plots.diagnostics(calibration, summary)),
             list(tables.checks(calibration)),
         ),
-        Section("Loadings", list(plots.loadings(calibration, summary))),
+        Chapter("Loadings", list(plots.loadings(calibration, summary))),
     ]
     subtitle = f"pat-monitor calibration report, id {calibration.id}"
     return page(name, sections, subtitle=subtitle, warnings=summary.warnings)

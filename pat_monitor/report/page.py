@@ -20,7 +20,7 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Section:
+class Chapter:
     """Plots, then tables. Empty tables are left out, and so is a section with nothing to show."""
 
     title: str
@@ -28,7 +28,7 @@ class Section:
     listings: Sequence[Listing] = ()
 
 
-def page(title: str, sections: Sequence[Section], *, subtitle: str = "", warnings: Sequence[str] = ()) -> str:
+def page(title: str, sections: Sequence[Chapter], *, subtitle: str = "", warnings: Sequence[str] = ()) -> str:
     """Return the HTML. All text is escaped."""
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = jinja2.Environment(

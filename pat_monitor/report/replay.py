@@ -12,7 +12,7 @@ from pat_monitor.monitoring.alarm_kinds import KINDS
 from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
 from pat_monitor.report import replay_tables as tables
 from pat_monitor.report.calibration_tables import DIAGNOSTIC_NAMES
-from pat_monitor.report.page import Plot, Section, page
+from pat_monitor.report.page import Chapter, Plot, page
 from pat_monitor.report.plots import BLUE, GREY, ORANGE, RED, plot
 from pat_monitor.report.replay_findings import Findings, LaneFindings, Trend
 
@@ -22,16 +22,16 @@ _INK = "#1d2733"
 def replay_report(findings: Findings, title: str) -> str:
     """Return one self-contained HTML page with the replay's figures and plots."""
     summary = [tables.overview(findings), tables.errors(findings), tables.held_back(findings)]
-    sections = [Section("Summary", listings=summary)]
+    sections = [Chapter("Summary", listings=summary)]
     for lane in (lane for lane in findings.lanes if lane.statuses):
         which = f", {tables.lane_title(lane)}" if len(findings.lanes) > 1 else ""
         sections += [
-            Section(known.name + which, list(_of_property(findings, lane, column)))
+            Chapter(known.name + which, list(_of_property(findings, lane, column)))
             for column, known in enumerate(lane.calibration.properties)
         ]
-        sections.append(Section(f"Readings{which}", list(_diagnostics(findings, lane)), [tables.flags(lane)]))
+        sections.append(Chapter(f"Readings{which}", list(_diagnostics(findings, lane)), [tables.flags(lane)]))
     sections.append(
-        Section("Alarms", list(_alarms(findings)), [tables.alarms(findings), tables.episodes(findings)])
+        Chapter("Alarms", list(_alarms(findings)), [tables.alarms(findings), tables.episodes(findings)])
     )
     ids = ", ".join(f"{lane.name} (id {lane.calibration.id})" for lane in findings.lanes)
     subtitle = f"pat-monitor replay of {findings.source}, under {ids}. Times are UTC."
