@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import click
 import pytest
 
 from pat_monitor import Status
@@ -51,7 +52,7 @@ def test_the_tutorial_runs(tmp_path):
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("commands.md", group.commands),
+        ("commands.md", group.list_commands(click.Context(group))),
         ("commands.md", [flag.name.lower() for flag in Status]),
         ("alarms.md", KINDS),
         ("metrics.md", [*METRICS, LATENCY[0]]),

@@ -1,4 +1,4 @@
-"""The command line. Each module lists its `COMMANDS`, and imports what is heavy inside them."""
+"""The command line. The commands are those of this package's modules, which import heavy libraries late."""
 
 import gc
 import importlib
@@ -11,8 +11,31 @@ import click
 
 from pat_monitor.errors import InputError
 
+_MODULES = [module.name for module in pkgutil.iter_modules(__path__)]
+
 
 class _Commands(click.Group):
+    """Finds commands when they are asked for, and shows their errors without a traceback."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        for module in _MODULES:
+            self._add_commands_of(module)
+        return super().list_commands(ctx)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _MODULES:  # so that the daemon holds no other command in memory
+            self._add_commands_of(cmd_name)
+        if cmd_name not in self.commands:
+            self.list_commands(ctx)
+        return super().get_command(ctx, cmd_name)
+
+    def _add_commands_of(self, module: str) -> None:
+        members = vars(importlib.import_module(f"{__name__}.{module}")).values()
+        commands = {one for one in members if isinstance(one, click.Command)}
+        subcommands = (one.commands.values() for one in commands if isinstance(one, click.Group))
+        for command in commands.difference(*subcommands):
+            self.add_command(command)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -29,11 +52,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="pat-monitor")
 def group() -> None:
     """On-line process monitor: OPC UA spectra in, corrected predictions and alarms out."""
-
-
-for _module in pkgutil.iter_modules(__path__):
-    for _command in getattr(importlib.import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
-        group.add_command(_command)
 
 
 def main() -> None:

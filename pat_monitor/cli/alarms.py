@@ -118,6 +118,3 @@ def unshelve(client: Client, alarm: Alarm, why: str | None) -> None:
     """Bring back a shelved alarm before its time."""
     client.post("unshelve", **alarm, why=why)
     say(f"Unshelved {_name(alarm)}")
-
-
-COMMANDS = [alarms, acknowledge, shelve, unshelve]

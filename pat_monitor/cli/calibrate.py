@@ -211,6 +211,3 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Preprocessing", total=None)
         yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)
-
-
-COMMANDS = [calibrate]

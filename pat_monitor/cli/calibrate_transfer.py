@@ -28,6 +28,3 @@ def transfer(file: Path, first: Path, second: Path, output: Path, window: int, o
     check_destinations([output], [file, first, second])
     pairs = (pat_monitor.read_samples(path, targets=None, options=options) for path in (first, second))
     save_and_tell(pat_monitor.transfer(pat_monitor.load_calibration(file), *pairs, window=window), output)
-
-
-COMMANDS = [transfer]

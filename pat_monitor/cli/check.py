@@ -30,6 +30,3 @@ def check(config: Path, offline: bool) -> None:
         click.echo(f"Warning: {line}")
     raise_problems(str(config), findings.problems, most=200)
     click.echo(f"{config}: no problems found{' in the files' if offline else ''}.")
-
-
-COMMANDS = [check]

@@ -26,6 +26,3 @@ def convert(source: Path, output: Path | None, options: ReadOptions) -> None:
     with whole_csv(output) as writer:
         for columns in table_columns(table):
             writer.write(columns)
-
-
-COMMANDS = [convert]

@@ -113,6 +113,3 @@ def promote(client: Client, calibration: str, stream: str | None, **rest: object
     stream = client.stream(stream)
     answer = client.post("promote", stream=stream, calibration=calibration, **rest)
     report(answer, f"{calibration} is now live on {stream}")
-
-
-COMMANDS = [approve, reset, revisions, rollback, promote]

@@ -76,6 +76,3 @@ def import_model(
         samples=samples,
     )
     save_and_tell(calibration, output)
-
-
-COMMANDS = [import_model]

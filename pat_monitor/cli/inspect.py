@@ -26,6 +26,3 @@ def inspect(file: Path, as_json: bool, report: Path | None) -> None:
         click.echo(calibration_text.as_json(calibration), nl=False)
     else:
         click.echo(f"Wrote {report}" if report else calibration_text.full(calibration))
-
-
-COMMANDS = [inspect]

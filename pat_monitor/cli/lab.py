@@ -239,6 +239,3 @@ def _last_words(values: list["LabValue"]) -> list["LabValue"]:
                 "Keep one, or add a `reported` column that says which came later."
             )
     return [last[key] for key in sorted(last)]
-
-
-COMMANDS = [lab]

@@ -27,6 +27,3 @@ def predict(file: Path, table: Path, output: Path | None, resample: bool, option
     with whole_csv(output) as writer:
         for columns in predicted_columns(calibration, stream_table(table, options), resample=resample):
             writer.write(columns)
-
-
-COMMANDS = [predict]

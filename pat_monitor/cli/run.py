@@ -27,6 +27,3 @@ def run(config: Path, verbose: bool) -> None:
     logging.getLogger("pat_monitor").setLevel(logging.DEBUG if verbose else logging.INFO)
     logging.getLogger("asyncua").setLevel(logging.WARNING if verbose else logging.CRITICAL)
     asyncio.run(serve(config))
-
-
-COMMANDS = [run]

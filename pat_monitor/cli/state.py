@@ -61,6 +61,3 @@ def journal(
             writer.write(columns)
             if not page:
                 return
-
-
-COMMANDS = [backup, journal]

@@ -106,6 +106,3 @@ def explain(
         )
     if answer["inputs"] is None:
         say("Its spectrum is no longer stored.")
-
-
-COMMANDS = [status, explain]

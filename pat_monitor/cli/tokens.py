@@ -41,6 +41,3 @@ def token(name: str, output: Path | None) -> None:
         click.echo(f"The token, which is shown only now:\n\n{secret}\n", err=True)
     click.echo("Add this line under [http.tokens] in the configuration, and reload:\n", err=True)
     click.echo(f'{json.dumps(name, ensure_ascii=False)} = "{token_hash(secret)}"')
-
-
-COMMANDS = [token]

@@ -3,13 +3,13 @@
 import os
 import secrets
 from codecs import BOM_UTF8
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import orjson
 from pydantic import Field, TypeAdapter
+from pydantic_core import from_json
 
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.records import Matrix, Vector, checking, record
@@ -45,14 +45,12 @@ class CalibrationFile:
     checks: Checks
 
 
-@cache
-def _adapter() -> TypeAdapter[CalibrationFile]:
-    return TypeAdapter(CalibrationFile)
+_ADAPTER = TypeAdapter(CalibrationFile)  # like any record, it is built on first use
 
 
 def json_schema() -> dict[str, Any]:
     """Return the JSON Schema that ships as calibration.schema.json."""
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_adapter().json_schema()}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_ADAPTER.json_schema()}
 
 
 def load_calibration(path: str | os.PathLike[str], *, samples: bool = True) -> Calibration:
@@ -72,8 +70,9 @@ def load_calibration(path: str | os.PathLike[str], *, samples: bool = True) -> C
 def parse_calibration(data: bytes, source: str, *, samples: bool = True) -> Calibration:
     """Read a calibration file's bytes. `source` names them in messages."""
     try:
-        document = orjson.loads(data.removeprefix(BOM_UTF8))
-    except orjson.JSONDecodeError:
+        # orjson needs a buffer of many times the file's size, which the daemon would never get back.
+        document = from_json(data.removeprefix(BOM_UTF8), allow_inf_nan=False)
+    except ValueError:
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(
@@ -88,7 +87,7 @@ def parse_calibration(data: bytes, source: str, *, samples: bool = True) -> Cali
     if not samples and isinstance(content := document.get("calibration"), dict):
         content.update(samples=None, summary=None)
     with checking(source):
-        file = _adapter().validate_python(document)
+        file = _ADAPTER.validate_python(document)
     problems = _failed_checks(file.calibration, file.checks)
     if not problems and file.id not in (None, file.calibration.id):
         problems = [f"its content no longer matches its id {file.id}"]
@@ -108,7 +107,7 @@ def calibration_bytes(calibration: Calibration) -> bytes:
         calibration=calibration,
         checks=_make_checks(calibration),
     )
-    document = _adapter().dump_python(file, mode="json", exclude_none=True)
+    document = _ADAPTER.dump_python(file, mode="json", exclude_none=True)
     for entry in document["calibration"]["properties"]:
         for end in ("low", "high"):
             if entry.get(end) in (None, -np.inf, np.inf):  # JSON has no infinity

@@ -122,6 +122,14 @@ def test_every_public_name_imports():
     assert all(getattr(pat_monitor, name).__name__ == name for name in pat_monitor.__all__)
 
 
+def test_the_run_command_imports_no_other_command():
+    script = (
+        "import sys; from pat_monitor.cli import group; group.get_command(None, 'run');"
+        "print(*group.commands, 'pat_monitor.cli.calibrate' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "run False\n"
+
+
 def test_loading_and_scoring_import_no_heavy_library():
     run("calibrate both.csv --target a --preprocess baseline --preprocess savgol:7:2:1 -o c.patcal")
     script = (

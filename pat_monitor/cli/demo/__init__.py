@@ -30,6 +30,3 @@ def demo(seconds: float | None, speed: float, port: int | None) -> None:
     from pat_monitor.cli.demo.show import run_demo
 
     asyncio.run(run_demo(seconds=seconds, speed=speed, http_port=port))
-
-
-COMMANDS = [demo]

@@ -112,6 +112,3 @@ def _time_us(text: str, options: ReadOptions) -> int:
         return parse_time(text, options)
     except InputError as error:
         raise click.BadParameter(str(error), param_hint="--start") from None
-
-
-COMMANDS = [simulate]
