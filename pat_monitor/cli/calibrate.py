@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import pat_monitor
 from pat_monitor.cli.table_options import table_options
 from pat_monitor.errors import InputError, raise_problems
 from pat_monitor.files.read_options import ReadOptions
 
-if TYPE_CHECKING:
-    from pat_monitor.chemometrics.calibration import Calibration
-    from pat_monitor.chemometrics.recipe import Recipe
-
 SOURCE = click.Path(exists=True, path_type=Path)
 DESTINATION = click.Path(dir_okay=False, path_type=Path)
+_DATA_SUFFIXES = (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".toml")
 
 
 def _choice(*names: str) -> click.Choice[str]:
@@ -102,18 +101,13 @@ def calibrate(
     **choices: Any,
 ) -> None:
     """Fit a calibration to the samples in TABLE, cross-validate it and set its limits."""
-    from dataclasses import replace
-
-    from pat_monitor.chemometrics.fitting.fit import fit
-    from pat_monitor.files.samples import read_samples
-
     check_destinations([output, report], [table, reference, test, test_reference])
     if test_reference and not test:
         raise InputError("--test-reference needs --test, the table of the test set's inputs.")
     roles = {name: choices.pop(name) for name in ("targets", "tags", "ignore", "group", "weight")}
     if choices["method"] == "pca" and not roles["targets"]:
         roles["targets"] = None
-    samples = read_samples(table, reference, options=options, **roles)
+    samples = pat_monitor.read_samples(table, reference, options=options, **roles)
     choices["units"] = units_by_target(choices["units"], samples.targets)
     choices["priors"] = _priors(choices["priors"])
     labels = set(samples.labels)
@@ -125,24 +119,21 @@ def calibrate(
     recipe = _recipe(choices)
     tested = None
     if test:
-        tested = read_samples(
+        tested = pat_monitor.read_samples(
             test, test_reference, targets=samples.targets or None, tags=samples.tags, options=options
         )
     with progress_bar() as progress:
-        calibration = fit(samples, recipe, test=tested, progress=progress)
+        calibration = pat_monitor.fit(samples, recipe, test=tested, progress=progress)
     save_and_tell(replace(calibration, samples=None) if no_samples else calibration, output)
     if report:
-        from pat_monitor.report.calibration import calibration_report
-
-        report.write_text(calibration_report(calibration, output.name), encoding="utf-8")
+        report.write_text(pat_monitor.calibration_report(calibration, output.name), encoding="utf-8")
         click.echo(f"Wrote {report}")
 
 
-def save_and_tell(calibration: "Calibration", output: Path) -> None:
-    from pat_monitor.files.calibration_file import save_calibration
+def save_and_tell(calibration: "pat_monitor.Calibration", output: Path) -> None:
     from pat_monitor.report.calibration_text import brief, printable
 
-    save_calibration(calibration, output)
+    pat_monitor.save_calibration(calibration, output)
     click.echo(brief(calibration))
     for warning in calibration.summary.warnings if calibration.summary else ():
         click.echo(f"Warning: {printable(warning)}", err=True)
@@ -157,11 +148,7 @@ def check_destinations(
     for path in filter(None, destinations):
         if path.resolve() in taken:
             problems.append(f"{path} is also another of this command's files. Choose a new name.")
-        elif (
-            path != csv
-            and path.exists()
-            and path.suffix.lower() in (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".toml")
-        ):
+        elif path != csv and path.exists() and path.suffix.lower() in _DATA_SUFFIXES:
             problems.append(f"{path} exists, and looks like your data. Choose a new name.")
         elif not path.resolve().parent.is_dir():
             problems.append(f"the folder of {path} doesn't exist. Create it, or choose another.")
@@ -169,13 +156,11 @@ def check_destinations(
     raise_problems("the output", problems)
 
 
-def _recipe(choices: dict[str, Any]) -> "Recipe":
+def _recipe(choices: dict[str, Any]) -> "pat_monitor.Recipe":
     from pydantic import ValidationError
 
-    from pat_monitor.chemometrics.recipe import Recipe
-
     try:
-        return Recipe(**{name: value for name, value in choices.items() if value is not None})
+        return pat_monitor.Recipe(**{name: value for name, value in choices.items() if value is not None})
     except ValidationError as error:
         flags = {option.name: option.opts[-1] for option in calibrate.params}
         problems = [f"{flags[str(found['loc'][0])]}: {found['msg']}." for found in error.errors()]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+import pat_monitor
 from pat_monitor.cli.calibrate import DESTINATION, SOURCE, check_destinations, save_and_tell
 from pat_monitor.cli.table_options import table_options
 from pat_monitor.files.read_options import ReadOptions
@@ -23,8 +24,6 @@ def transfer(file: Path, first: Path, second: Path, output: Path, window: int, o
 
     FIRST and SECOND hold the same samples, measured on the calibration's instrument and on the other one.
     """
-    import pat_monitor
-
     check_destinations([output], [file, first, second])
     pairs = (pat_monitor.read_samples(path, targets=None, options=options) for path in (first, second))
     save_and_tell(pat_monitor.transfer(pat_monitor.load_calibration(file), *pairs, window=window), output)

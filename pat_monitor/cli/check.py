@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from pat_monitor.cli.config_options import config_argument
+from pat_monitor.errors import raise_problems
 
 
 @click.command()
@@ -19,7 +20,6 @@ def check(config: Path, offline: bool) -> None:
     import logging
 
     from pat_monitor.daemon.commissioning import examine
-    from pat_monitor.errors import raise_problems
     from pat_monitor.files.config_file import load_setup
 
     logging.getLogger("asyncua").setLevel(logging.CRITICAL)

@@ -4,9 +4,11 @@ import functools
 import json
 import os
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
 import click
 
@@ -33,8 +35,6 @@ class Client:
         return name or chosen_stream(self.site, None)
 
     def get(self, endpoint: str, **query: object) -> Any:
-        from urllib.parse import urlencode
-
         return self._ask("GET", f"{endpoint}?{urlencode(_given(query), errors='replace')}", None)
 
     def post(self, endpoint: str, **body: object) -> Any:
@@ -46,7 +46,6 @@ class Client:
         return self._ask("POST", endpoint, json.dumps(_given(body)))
 
     def _ask(self, method: str, path: str, body: str | None) -> Any:
-        from contextlib import closing
         from http.client import HTTPException
 
         address = self.site.http.listen

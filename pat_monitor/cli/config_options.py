@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pat_monitor.errors import InputError
+from pat_monitor.files.times import parse_time
 
 if TYPE_CHECKING:
     from pat_monitor.config.site import Site
@@ -23,8 +24,6 @@ def period_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option("--to", "last", metavar="TIME", help="Up to, but without, this time.")
     @functools.wraps(command)
     def with_period(*arguments: Any, first: str | None, last: str | None, **values: Any) -> Any:
-        from pat_monitor.files.times import parse_time
-
         try:
             period = parse_time(first) if first else -(2**62), parse_time(last) - 1 if last else 2**62
         except InputError:

@@ -60,11 +60,9 @@ def import_model(
     table = read_coefficients(coefficients, targets, options)
     samples = None
     if spectra:
-        known = (
-            table.targets
-            if reference
-            else list(filter(next(stream_table(spectra, options)).find, table.targets))
-        )
+        known = table.targets
+        if not reference:  # the table of spectra may hold the lab values of only some
+            known = list(filter(next(stream_table(spectra, options)).find, known))
         samples = read_samples(spectra, reference, targets=known or None, tags=table.tags, options=options)
         samples = replace(samples, targets=tuple(known))  # as the coefficients spell them
     calibration = from_coefficients(

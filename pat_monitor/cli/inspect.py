@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+import pat_monitor
 from pat_monitor.cli.calibrate import DESTINATION, SOURCE, check_destinations
 
 
@@ -13,15 +14,12 @@ from pat_monitor.cli.calibrate import DESTINATION, SOURCE, check_destinations
 @click.option("--report", type=DESTINATION, help="Write an HTML report with plots.")
 def inspect(file: Path, as_json: bool, report: Path | None) -> None:
     """Print the calibration in FILE: its inputs, statistics, limits and warnings."""
-    from pat_monitor.files.calibration_file import load_calibration
     from pat_monitor.report import calibration_text
 
     check_destinations([report], [file])
-    calibration = load_calibration(file)
+    calibration = pat_monitor.load_calibration(file)
     if report:
-        from pat_monitor.report.calibration import calibration_report
-
-        report.write_text(calibration_report(calibration, file.name), encoding="utf-8")
+        report.write_text(pat_monitor.calibration_report(calibration, file.name), encoding="utf-8")
     if as_json:
         click.echo(calibration_text.as_json(calibration), nl=False)
     else:

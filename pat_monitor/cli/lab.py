@@ -23,12 +23,13 @@ from pat_monitor.cli.printing import print_json, print_table, say
 from pat_monitor.cli.table_options import table_options
 from pat_monitor.errors import InputError
 from pat_monitor.files.read_options import ReadOptions
+from pat_monitor.files.times import time_text
 
 if TYPE_CHECKING:
     from pat_monitor.acquisition.events import LabValue
 
 Sample = dict[str, Any]
-_A_REQUEST = 10  # values; the monitor's readings wait while it learns from them
+_VALUES_PER_REQUEST = 10  # few, because readings wait while the monitor learns from a request's values
 
 
 @click.group()
@@ -70,9 +71,13 @@ def _value_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return click.option("--value", required=True, metavar="NUMBER", help="Such as 19.5 or 19,5.")(command)
 
 
-def _show_outcome(client: Client, stream: str, sample: Sample) -> None:
+def _on_record(client: Client, stream: str, sample: Sample) -> list[Sample]:
     period = dict.fromkeys(("from", "to"), sample["sampled"])
-    for one in client.get("lab", stream=stream, property=sample["property"], **period)["values"]:
+    return list(client.get("lab", stream=stream, property=sample["property"], **period)["values"])
+
+
+def _show_outcome(client: Client, stream: str, sample: Sample) -> None:
+    for one in _on_record(client, stream, sample):
         value = "" if one["withdrawn"] else f" = {one['text'] or one['value']}"
         say(f"{stream} {one['property']}{value}, sampled at {one['sampled']}: {_outcome(one)}")
 
@@ -134,21 +139,9 @@ def list_values(client: Client, stream: str | None, name: str | None, count: int
     ]
     if as_json:
         return print_json({"values": values})
-    print_table(
-        ("sampled", "property", "value", "corrected", "frozen", "source", "outcome"),
-        (
-            (
-                v["sampled"],
-                v["property"],
-                v["text"] or v["value"],
-                v["corrected"],
-                v["frozen"],
-                v["source"],
-                _outcome(v),
-            )
-            for v in values
-        ),
-    )
+    header = ("sampled", "property", "value", "corrected", "frozen", "source", "outcome")
+    shown = (one | {"value": one["text"] or one["value"], "outcome": _outcome(one)} for one in values)
+    print_table(header, ([one[key] for key in header] for one in shown))
 
 
 @lab.command()
@@ -170,12 +163,11 @@ def send(
     If its times state no zone, --time-zone must be given.
     """
     from pat_monitor.files.lab_tables import read_lab
-    from pat_monitor.files.times import time_text
 
     stream = client.stream(stream)
     names = property_names(client, stream)
     options = replace(options, need_zone=True)
-    values = _last_words(
+    values = _latest_versions(
         read_lab(
             table, options, stream=stream, properties=names, sample_point=sample_point, need_time_of_day=True
         )
@@ -199,8 +191,8 @@ def send(
     ]
     new = 0
     kept: list[Sample] = []
-    for start in range(0, len(entries), _A_REQUEST):
-        part, existing = entries[start : start + _A_REQUEST], "replace" if overrule else "keep"
+    for start in range(0, len(entries), _VALUES_PER_REQUEST):
+        part, existing = entries[start : start + _VALUES_PER_REQUEST], "replace" if overrule else "keep"
         try:
             answer = client.post("lab/add", stream=stream, values=part, existing=existing, why=why)
         except InputError as error:
@@ -210,8 +202,7 @@ def send(
             ) from None
         new, kept = new + answer["new"], kept + answer["kept"]
     for sample in (sample for sample, value in samples if value.withdrawn):
-        period = dict.fromkeys(("from", "to"), sample["sampled"])
-        known = client.get("lab", stream=stream, property=sample["property"], **period)["values"]
+        known = _on_record(client, stream, sample)
         if known and not known[0]["withdrawn"]:
             reason = why or f"{table.name} withdraws it"
             new += client.post("lab/withdraw", stream=stream, **sample, why=reason)["new"]
@@ -226,10 +217,8 @@ def send(
         )
 
 
-def _last_words(values: list["LabValue"]) -> list["LabValue"]:
-    """In sampling order: for each sample and property, the value that was reported last."""
-    from pat_monitor.files.times import time_text
-
+def _latest_versions(values: list["LabValue"]) -> list["LabValue"]:
+    """Return the value that was reported last for each sample and property, in sampling order."""
     last: dict[tuple[int, str], LabValue] = {}
     for value in sorted(values, key=lambda value: -(value.reported_us or 0)):
         known = last.setdefault((value.sampled_us, value.property), value)

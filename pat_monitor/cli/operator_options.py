@@ -1,12 +1,15 @@
 """The options that the operators' commands share."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import click
 
 from pat_monitor.cli.client import Client
 from pat_monitor.errors import InputError
+from pat_monitor.files.read_options import ReadOptions
+from pat_monitor.files.times import zone_of
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the API's answer as it is.")
 property_option = click.option("--property", "name", metavar="NAME", help="Needed if there are several.")
@@ -22,11 +25,6 @@ def why_option(*, required: bool) -> Callable[[Callable[..., Any]], Callable[...
 
 def zoned_time(text: str | None, zone: str | None) -> str | None:
     """Spell a typed time with its offset. A zone is never assumed: it could pair the wrong reading."""
-    from datetime import datetime
-
-    from pat_monitor.files.read_options import ReadOptions
-    from pat_monitor.files.times import zone_of
-
     if text is None:
         return None
     try:

@@ -1,5 +1,8 @@
 """`run`: the daemon."""
 
+import logging
+import os
+import signal
 from pathlib import Path
 
 import click
@@ -12,13 +15,9 @@ from pat_monitor.cli.config_options import config_argument
 @click.option("--verbose", is_flag=True, help="Also log what only helps to find a fault.")
 def run(config: Path, verbose: bool) -> None:
     """Monitor the streams in CONFIG until stopped. SIGHUP reloads it."""
-    import signal
-
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
 
     import asyncio
-    import logging
-    import os
 
     from pat_monitor.daemon.service import serve
 

@@ -1,6 +1,7 @@
 """`backup` and `journal`: commands on the state folder, which work whether or not the monitor runs."""
 
 import sys
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -35,8 +36,6 @@ def journal(
     config: Path, stream: str | None, period: tuple[int, int], verify: bool, anchor: str | None
 ) -> None:
     """Print who changed what, when and why, as CSV."""
-    from itertools import islice
-
     import numpy as np
 
     from pat_monitor.files.config_file import load_site

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 from pathlib import Path
 
 import click
@@ -21,8 +22,6 @@ def token(name: str, output: Path | None) -> None:
 
     The journal names NAME for each change that is made with it.
     """
-    import secrets
-
     from pat_monitor.chemometrics.records import checking
     from pat_monitor.config.site import Http
     from pat_monitor.station.learning import MONITOR

@@ -57,9 +57,8 @@ class Inputs(Section):
 
     @model_validator(mode="after")
     def _nodes_go_together(self) -> Self:
-        if self.adi and (
-            given := [key for key in ("spectrum", "axis", "counter", "gate") if getattr(self, key)]
-        ):
+        given = [key for key in ("spectrum", "axis", "counter", "gate") if getattr(self, key)]
+        if self.adi and given:
             raise ValueError(f"adi finds the {' and '.join(given)} by itself; remove one or the other")
         if self.axis and not self.spectrum:
             raise ValueError("an axis needs a spectrum; add that, or remove the axis")

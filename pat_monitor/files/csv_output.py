@@ -143,12 +143,8 @@ def table_columns(table: Table) -> Iterator[Columns]:
                 )
                 numbers = None
             unit = table.units.get(name)
-            columns.append(
-                (
-                    f"{name} [{unit}]" if unit and unit not in name else name,
-                    cells if numbers is None else numbers,
-                )
-            )
+            title = f"{name} [{unit}]" if unit and unit not in name else name
+            columns.append((title, cells if numbers is None else numbers))
     if table.axis is not None and table.spectra is not None:
         columns.append((axis_names(table.axis), table.spectra))
     for start in range(0, max(len(table), 1), 500) if columns else ():

@@ -17,6 +17,7 @@ from pat_monitor.files.times import is_time
 
 _SEPARATORS = "\t;|, "  # the first wins a tie
 _NO_SEPARATOR = "\x1f"
+_PADDING = re.compile(r"(?<!\0)\0++(?=[\t;|,\"]|\n)")  # zero bytes that fill a cell of fixed width
 _SAMPLE_CHARACTERS = 600  # of a line, to tell its separator by
 
 
@@ -31,13 +32,12 @@ def text_sheet(file: IO[bytes], source: str, options: ReadOptions) -> Sheet:
         separator, first[0] = told[1], "\n"
     else:
         separator = _separator([line for line in first if line.strip()])
-    rows = _rows(chain(first, lines), separator, source)
-    taken, head = take_head(rows, separator)
+    rows, head = take_head(_rows(chain(first, lines), separator, source), separator)
     if options.decimal:
         numerals = Numerals(mark=options.decimal, stated=True)
     else:
         numerals = _numerals([cells for _, cells in head], separator)
-    return Sheet(source=source, head=head, rows=chain(taken, rows), separator=separator, numerals=numerals)
+    return Sheet(source=source, head=head, rows=rows, separator=separator, numerals=numerals)
 
 
 def _lines(file: IO[str], source: str) -> Iterator[str]:
@@ -45,9 +45,7 @@ def _lines(file: IO[str], source: str) -> Iterator[str]:
         for number, line in enumerate(iter(lambda: file.readline(limits.LINE_CHARACTERS + 1), ""), 1):
             limits.require_within(source, len(line), limits.LINE_CHARACTERS, "characters in a line")
             if "\0" in line:
-                if "\0" in re.sub(
-                    r"(?<!\0)\0++(?=[\t;|,\"]|\n)", "", line
-                ):  # fixed-width exports pad with them
+                if "\0" in _PADDING.sub("", line):
                     raise InputError(
                         f"{source}, line {number}: it holds zero bytes, so it is damaged or is no table. "
                         "Give CSV, Excel, JCAMP-DX, SPC or OPUS; if it is UTF-16, say so with --encoding."

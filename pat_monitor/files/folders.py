@@ -127,10 +127,8 @@ class _Watched(ABC):
         delivery, started_s = news.delivery, clock.steady_s()
         for name, stamp, still_s in self._arrivals.settled(now_s, 1000 * (clock.wall_us() - _PRESENT_US)):
             self._take(name, stamp, still_s >= self._patience_s, news, now_s)
-            if (
-                clock.steady_s() - started_s > _POLL_S
-                or len(delivery.readings + delivery.lab_values) > _POLL_EVENTS
-            ):
+            events = len(delivery.readings) + len(delivery.lab_values)
+            if events > _POLL_EVENTS or clock.steady_s() - started_s > _POLL_S:
                 break
 
     def _take(self, name: str, stamp: Stamp, waited: bool, news: FolderNews, now_s: float) -> None:
@@ -158,11 +156,9 @@ def _ends_in_a_number(path: Path) -> bool:
     """Text that stops without a line end may have stopped in the middle of its last value."""
     with opened(path) as file:
         file.seek(max(0, file.seek(0, 2) - 4))
-        end = (
-            file.read().replace(b"\0", b"")
-            if path.suffix.lower() in (".csv", ".txt", ".tsv")
-            else file.read()
-        )
+        end = file.read()
+    if path.suffix.lower() in (".csv", ".txt", ".tsv"):
+        end = end.replace(b"\0", b"")  # it may be UTF-16
     return len(end) > 1 and end.isascii() and end.decode().isprintable()
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from pat_monitor.errors import InputError
 from pat_monitor.files import limits, names
-from pat_monitor.files.numerals import Numerals, UnclearNumber, is_absent, is_number
+from pat_monitor.files.numerals import Numerals, is_absent, is_number
 from pat_monitor.files.sheet import Row, Sheet, split_cells
 from pat_monitor.files.times import is_clock, is_time
+from pat_monitor.files.unclear import UnclearCell
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +137,7 @@ def _has_wavelengths(row: list[str]) -> bool:
     """Whether a row's numbers are an axis beyond doubt, though data could stand in its place."""
     try:
         axis = names.find_points(row, Numerals(mark="."))[1]
-    except UnclearNumber:
+    except UnclearCell:
         return False
     if axis is None or len(axis) < 2 or axis.min() < 100 or any(map(is_time, row[:5])):
         return False

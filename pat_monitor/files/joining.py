@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.matching import describe_axis, match_axis
 from pat_monitor.errors import InputError
 from pat_monitor.files import limits
@@ -43,16 +44,20 @@ def join_blocks(blocks: Iterable[Table], source: str) -> Table:
     )
 
 
+def same_points(source: Floats, wanted: Floats) -> Ints | None:
+    """Return where each point of `wanted` lies in `source`, if the two differ only in order and rounding."""
+    try:
+        return match_axis(source, wanted, wanted) if len(source) == len(wanted) else None
+    except InputError:
+        return None
+
+
 def on_axis_of(first: Table, table: Table) -> Table:
     """Return a file's spectra in the order of another's axis, which must be the same but for rounding."""
     assert first.axis is not None and table.axis is not None and table.spectra is not None
     if np.array_equal(first.axis, table.axis):
         return replace(table, axis=first.axis)
-    try:
-        found = match_axis(table.axis, first.axis, first.axis)
-    except InputError:
-        found = None
-    if found is None or len(found) != len(table.axis):
+    if (found := same_points(table.axis, first.axis)) is None:
         raise InputError(
             f"{table.source} has {describe_axis(table.axis)}, but {first.source} has "
             f"{describe_axis(first.axis)}. Keep spectra with one axis in a folder."

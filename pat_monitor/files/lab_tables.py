@@ -23,12 +23,13 @@ from pat_monitor.files.lab_columns import (
     without_ignored,
 )
 from pat_monitor.files.long_form import long_form
-from pat_monitor.files.numerals import UnclearNumber, is_number
+from pat_monitor.files.numerals import is_number
 from pat_monitor.files.read_options import DEFAULTS, ReadOptions
 from pat_monitor.files.table import Table
 from pat_monitor.files.tables import read_table
 from pat_monitor.files.time_columns import joined_times, time_columns
-from pat_monitor.files.times import Times, UnclearTime, read_times, with_header_zone
+from pat_monitor.files.times import Times, read_times, with_header_zone
+from pat_monitor.files.unclear import located
 
 log = logging.getLogger(__name__)
 
@@ -205,10 +206,8 @@ def _numbers(table: Table, results: _Results) -> tuple[list[float], list[str]]:
     for n, cell in enumerate(cells):
         if (match := _WITH_UNIT.fullmatch(cell)) and is_number(match[1]):
             cells[n], units[n] = match[1], match[2] or match[3]
-    try:
+    with located(lambda n: table.where(results.rows[n], results.column)):
         return table.numerals.read(cells, lenient=True).tolist(), units
-    except UnclearNumber as error:
-        raise InputError(f"{table.where(results.rows[error.index], results.column)}: {error}") from None
 
 
 def _times(
@@ -229,10 +228,8 @@ def _times(
 
     def read(column: list[str], headers: Sequence[str], own: list[int], repeats: bool) -> Times:
         zoned = with_header_zone(options, map(table.units.get, (*headers, *drawn_names)))
-        try:
+        with located(lambda n: table.where(own[n])):
             return read_times([column[row] for row in own], zoned, beside=[*drawn, *told], repeats=repeats)
-        except UnclearTime as error:
-            raise InputError(f"{table.where(own[error.index])}: {error}") from None
 
     sampled, reported = read(drawn, drawn_names, rows, repeats), read(told, told_names, told_rows, True)
     # A result that has only its day was known by the end of it.

@@ -9,10 +9,11 @@ from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.errors import InputError
 from pat_monitor.files import names
 from pat_monitor.files.header import Header, is_value
-from pat_monitor.files.numerals import UnclearNumber, is_number
+from pat_monitor.files.numerals import is_number
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.sheet import Sheet
 from pat_monitor.files.time_columns import time_columns
+from pat_monitor.files.unclear import located
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,10 +82,8 @@ def find_layout(sheet: Sheet, header: Header, options: ReadOptions) -> Layout:
 
 def find_axis(sheet: Sheet, header: Header) -> tuple[list[int], Floats | None]:
     """Return the columns whose headers are points of a spectrum, and their values."""
-    try:
+    with located(lambda _: f"{sheet.source}, {sheet.place} {header.line}"):
         return names.find_points(header.cells, sheet.numerals)
-    except UnclearNumber as error:
-        raise InputError(f"{sheet.source}, {sheet.place} {header.line}: {error}") from None
 
 
 def is_ordered(values: Floats) -> bool:
@@ -100,7 +99,7 @@ def _check_axis(sheet: Sheet, header: Header, points: list[int], axis: Floats) -
     if header.below and not even and (len(axis) == 1 or not is_ordered(axis)):
         cells = [row[column] for row in header.below[:50] for column in points[:: 1 + len(points) // 50]]
         values = np.array(
-            [float(cell.replace(",", ".")) for cell in cells if is_number(cell) and _simple(cell)]
+            [float(cell.replace(",", ".")) for cell in cells if is_number(cell) and _is_plain_decimal(cell)]
         )
         others = [name for column, name in enumerate(header.cells) if name and column not in points[:1]]
         like_data = len(values) and values.min() <= np.median(axis) <= values.max()
@@ -117,7 +116,7 @@ def _check_axis(sheet: Sheet, header: Header, points: list[int], axis: Floats) -
         )
 
 
-def _simple(cell: str) -> bool:
+def _is_plain_decimal(cell: str) -> bool:
     return cell.isascii() and cell[-1].isdigit() and sum(map(cell.count, "., '")) < 2
 
 

@@ -13,9 +13,10 @@ from pat_monitor.files.lab_columns import (
     withdrawn_rows,
     without_ignored,
 )
-from pat_monitor.files.numerals import UnclearNumber, is_number
+from pat_monitor.files.numerals import is_number
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.table import JOINER, Table
+from pat_monitor.files.unclear import located
 
 # Codes that make a result a bound. U is "undetected", with the detection limit standing as the result.
 _BOUNDS = {sign: sign for sign in ("<", ">", "<=", ">=", "\u2264", "\u2265")} | dict.fromkeys(
@@ -73,10 +74,8 @@ def _qualified(table: Table, result_name: str, taken: set[str]) -> tuple[list[st
     for name in (name for name in table.cells if name not in {result_name, *taken}):
         column = [cell.casefold() for cell in table.written(name)]
         if names.plain_name(name) in names.DETECTION_LIMITS:
-            try:
+            with located(table.where):
                 numbers, limits = (table.numerals.read(one, lenient=True) for one in (cells, column))
-            except UnclearNumber as error:
-                raise InputError(f"{table.where(error.index)}: {error}") from None
             column = ["<" if below else "" for below in numbers <= limits]
         if set(column) <= {*_BOUNDS, *EMPTY, "="}:
             qualifying.append(name)

@@ -16,28 +16,19 @@ IDS = (
     *("sampleid", "id", "sample", "samplename", "sampleno", "samplenr", "samplenumber", "samplecode"),
     *("limsid", "name", "spectrum", "spectrumid", "filename", "probenid", "probennummer", "probennr"),
 )
-SAMPLING_TIMES = tuple(
-    f"{event}{part}"
-    for event in ("sampled", "sampling", "sample", "collected", "collection", "drawn")
-    for part in ("", "at", "on", "datetime", "timestamp", "time", "date")
-)
+_TIME_ENDINGS = ("", "at", "on", "datetime", "timestamp", "time", "date")
+_DRAWN = ("sampled", "sampling", "sample", "collected", "collection", "drawn")
+_REPORTED = ("reported", "report", "approved", "released", "result", "completed", "entered")
 SAMPLING_TIMES = (
-    *(n for n in SAMPLING_TIMES if n != "sample"),
-    "datesampled",
-    "timesampled",
-    "datecollected",
+    *(event + ending for event in _DRAWN for ending in _TIME_ENDINGS if ending or event != "sample"),
+    *("datesampled", "timesampled", "datecollected"),
 )
 TIMES = (
     *("timestamp", *SAMPLING_TIMES, "datetime", "dateandtime", "time", "date"),
     *("zeitstempel", "zeit", "uhrzeit", "datum", "heure", "fecha", "hora"),
 )
 REPORT_TIMES = (
-    *(
-        f"{event}{part}"
-        for event in ("reported", "report", "approved", "released", "result", "completed", "entered")
-        for part in ("", "at", "on", "datetime", "timestamp", "time", "date")
-        if part or event.endswith("ed")
-    ),
+    *(event + ending for event in _REPORTED for ending in _TIME_ENDINGS if ending or event.endswith("ed")),
     *("datereported", "timereported", "datecompleted"),
 )
 TESTS = ("test", "testname", "component", "analyte", "parameter", "property", "analysis", "determination")

@@ -11,6 +11,7 @@ import numpy as np
 import orjson
 
 from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.files.unclear import UnclearCell
 
 _PLAIN = re.compile(r"[+-]?(?:\d*([.,])\d+|\d+(\.)?)(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
@@ -22,14 +23,6 @@ _ABSENT = re.compile(
     re.IGNORECASE,
 )
 _OTHER = {".": ",", ",": "."}
-
-
-class UnclearNumber(ValueError):
-    """A cell, at `index`, that has digits but is not plainly one number."""
-
-    def __init__(self, index: int, problem: str) -> None:
-        super().__init__(problem)
-        self.index = index
 
 
 def _tidy(cell: str) -> str:
@@ -102,7 +95,7 @@ class Numerals:
     def read(self, cells: Sequence[str], *, lenient: bool = False) -> Floats:
         """Return a row's or a column's numbers, with NaN for an empty cell, a word or `<0.05`.
 
-        Any other cell raises UnclearNumber; if `lenient`, only one whose decimal mark is in doubt does.
+        Any other cell raises UnclearCell; if `lenient`, only one whose decimal mark is in doubt does.
         """
         joined = "\x1f".join(cells)
         if (packed := self.plain(joined, "\x1f", len(cells))) is not None:
@@ -123,7 +116,7 @@ class Numerals:
     def _one(self, index: int, cell: str, mark: str | None, lenient: bool) -> float:
         if either := _EITHER.fullmatch(cell):
             if mark is None or not (either[1] == mark or self.grouping or self.stated):
-                raise UnclearNumber(
+                raise UnclearCell(
                     index,
                     f"{cell} may be {cell.replace(either[1], '')} or {float(cell.replace(',', '.')):g}. "
                     "State the decimal mark with --decimal (decimal in a configuration).",
@@ -135,4 +128,4 @@ class Numerals:
             return float(cell.replace(grouped[1], "").replace(",", "."))
         if lenient or is_absent(cell) or not any(map(str.isdigit, cell)):
             return math.nan
-        raise UnclearNumber(index, f"{cell!r:.60} is not a number. Correct the cell, or empty it.")
+        raise UnclearCell(index, f"{cell!r:.60} is not a number. Correct the cell, or empty it.")

@@ -1,7 +1,8 @@
 """What text files and workbooks have in common: numbered rows of cells."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from pat_monitor.files.numerals import Numerals
 
@@ -26,8 +27,8 @@ def split_cells(row: str | list[str], separator: str) -> list[str]:
     return [cell.strip() for cell in (row.split(separator) if isinstance(row, str) else row)]
 
 
-def take_head(rows: Iterable[Row], separator: str) -> tuple[list[Row], list[tuple[int, list[str]]]]:
-    """Take the first rows. Return them as they came, and those that aren't empty as cells."""
+def take_head(rows: Iterator[Row], separator: str) -> tuple[Iterator[Row], list[tuple[int, list[str]]]]:
+    """Look at the first rows. Return all rows again, and the first that aren't empty as cells."""
     taken, head, count = [], [], 0
     for line, row in rows:
         if any(cells := split_cells(row, separator)):
@@ -38,4 +39,4 @@ def take_head(rows: Iterable[Row], separator: str) -> tuple[list[Row], list[tupl
                 break
         elif len(cells) > 1 and head and len(taken) < 10 * HEAD_ROWS:
             taken.append((line, row))
-    return taken, head
+    return chain(taken, rows), head

@@ -12,11 +12,12 @@ from pat_monitor.errors import InputError
 from pat_monitor.files import names
 from pat_monitor.files.header import Header, data_rows, even_rows, find_header, is_whole
 from pat_monitor.files.layout import Layout, find_axis, find_layout, is_ordered
-from pat_monitor.files.numerals import UnclearNumber, is_number
+from pat_monitor.files.numerals import is_number
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.sheet import Row, Sheet
 from pat_monitor.files.table import JOINER, Table
 from pat_monitor.files.times import is_time
+from pat_monitor.files.unclear import located
 
 _BLOCK_CELLS = 1 << 18  # small enough that scoring a block stays in the processor's cache
 _FEWEST_POINTS = 8  # for a first column to pass for an axis
@@ -46,14 +47,14 @@ class _Block:
     def __init__(self, sheet: Sheet, header: Header, layout: Layout, spectra: bool) -> None:
         self._sheet, self._header, self._layout = sheet, header, layout
         self._width = len(header.cells)
-        self._points = points = layout.points if spectra else []
+        self._points = layout.points if spectra else []
         self._needed = 1 + max(*layout.points, *layout.named.values(), 0, 0)
         # Where the spectrum is in one piece, only the cells before and after it are split off.
         whole = layout.points
         self._one_piece = bool(whole) and whole[-1] - whole[0] + 1 == len(whole)
         self._before, self._after = (whole[0], self._width - 1 - whole[-1]) if whole else (0, 0)
         self._outer = [c if c < self._before else c - len(whole) + 1 for c in layout.named.values()]
-        self._count = len(points)
+        self._count = len(self._points)
         self.lines: list[int] = []
         self._named: list[list[str]] = []
         self._spectra = bytearray()
@@ -70,11 +71,8 @@ class _Block:
             own = (
                 cells[self._before :][: self._count] if self._one_piece else [cells[c] for c in self._points]
             )
-            try:
+            with located(lambda n: f"{self._where(line)}, under {self._header.cells[self._points[n]]}"):
                 self._spectra += self._sheet.numerals.read(own).tobytes()
-            except UnclearNumber as error:
-                name = self._header.cells[self._points[error.index]]
-                raise InputError(f"{self._where(line)}, under {name}: {error}") from None
 
     def _add_plain(self, row: str) -> bool:
         separator = self._sheet.separator
@@ -163,11 +161,7 @@ def _has_spectra_in_columns(sheet: Sheet, header: Header) -> bool:
     even = not _is_counter(down) and down.min() >= 100 and steps.max() < 1.5 * steps.min()
     if across is not None and len(across) > 1 and across[0] > 1 and _is_counter(across):
         return named_axis and not _is_counter(down)
-    labelled = (
-        not corner
-        or corner.lower() == "x"
-        or (bool(names.with_role([corner], names.IDS)) and len(down) >= 20)
-    )
+    labelled = corner.lower() in ("", "x") or (bool(names.with_role([corner], names.IDS)) and len(down) >= 20)
     return named_axis or (even and labelled)
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.errors import InputError
 from pat_monitor.files.names import find_name
-from pat_monitor.files.numerals import Numerals, UnclearNumber, is_absent, is_number
+from pat_monitor.files.numerals import Numerals, is_absent, is_number
+from pat_monitor.files.unclear import located
 
 JOINER = "\x1f"
 
@@ -28,9 +29,7 @@ class Table:
     ids: tuple[str, ...] | None = None
     units: Mapping[str, str] = field(default_factory=dict)  # of the columns that state one
     quantity: str = ""  # what an instrument file says that its spectra are, such as "absorbance"
-    cells: Mapping[str, str] = field(
-        default_factory=dict
-    )  # each named column, joined by JOINER to save memory
+    cells: Mapping[str, str] = field(default_factory=dict)  # by column; joined by JOINER to save memory
     numerals: Numerals = field(default_factory=Numerals)
     reserved: frozenset[str] = frozenset()  # ids and times
     repeated: frozenset[str] = frozenset()
@@ -104,7 +103,5 @@ class Table:
         return 2 * sum(map(is_number, sample)) >= max(len(sample), 1)
 
     def _numbers(self, name: str, *, lenient: bool) -> Floats:
-        try:
+        with located(lambda row: self.where(row, name)):
             return self.numerals.read(self.written(name), lenient=lenient)
-        except UnclearNumber as error:
-            raise InputError(f"{self.where(error.index, name)}: {error}") from None

@@ -28,37 +28,15 @@ from pat_monitor.files.sheet import Sheet
 from pat_monitor.files.sheet_tables import sheet_blocks
 from pat_monitor.files.table import JOINER, Table
 from pat_monitor.files.time_columns import joined_times
-from pat_monitor.files.times import (
-    UnclearTime,
-    certain,
-    is_time,
-    needs_context,
-    read_times,
-    with_header_zone,
-    zone_of,
-)
+from pat_monitor.files.times import certain, is_time, needs_context, read_times, with_header_zone, zone_of
+from pat_monitor.files.unclear import located
 
 __all__ = ["ReadOptions", "Table", "bind_table", "read_table", "stream_table"]
 
-
-TABLE_SUFFIXES = frozenset(
-    {
-        ".csv",
-        ".tsv",
-        ".txt",
-        ".tab",
-        ".dat",
-        ".dpt",
-        ".prn",
-        ".asc",
-        ".xlsx",
-        ".xlsm",
-        ".xlsb",
-        ".xls",
-        ".ods",
-    }
-)
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".dpt", ".prn", ".asc")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+TABLE_SUFFIXES = frozenset(_TEXT_SUFFIXES + _WORKBOOK_SUFFIXES)
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_table(path: Path | str, options: ReadOptions = DEFAULTS, *, widen: bool = True) -> Table:
@@ -93,9 +71,8 @@ def stream_table(path: Path | str, options: ReadOptions = DEFAULTS) -> Iterator[
                 return table_times(join_blocks(narrow, str(path)), options)
 
         def times_from(start: int, block: Table) -> Ints:
-            if needs_context(
-                _time_cells(block), with_header_zone(options, map(block.units.get, block.time_names))
-            ):
+            zoned = with_header_zone(options, map(block.units.get, block.time_names))
+            if needs_context(_time_cells(block), zoned):
                 return all_times()[start : start + len(block)]
             return table_times(block, options)
 
@@ -123,7 +100,7 @@ def opened(path: Path | str) -> Iterator[IO[bytes]]:
 
 def open_sheet(file: IO[bytes], source: str, options: ReadOptions) -> Sheet:
     """Return a text file's rows, or those of the one sheet of a workbook that has a table."""
-    is_workbook = file.read(4) in _WORKBOOKS
+    is_workbook = file.read(4) in _WORKBOOK_STARTS
     file.seek(0)
     if not is_workbook:
         return text_sheet(file, source, options)
@@ -161,10 +138,8 @@ def has_time_of_day(table: Table) -> bool:
 
 def table_times(table: Table, options: ReadOptions) -> Ints:
     cells, options = _time_cells(table), with_header_zone(options, map(table.units.get, table.time_names))
-    try:
+    with located(table.where):
         return np.array(certain(read_times(cells, options), cells), np.int64)
-    except UnclearTime as error:
-        raise InputError(f"{table.where(error.index)}: {error}") from None
 
 
 def is_data_name(name: str) -> bool:
@@ -188,12 +163,10 @@ def _folder_blocks(folder: Path, options: ReadOptions, *, one_axis: bool) -> Ite
                 f"{table.source} holds {table.quantity}, but {first.source} holds {first.quantity}. "
                 "Keep one kind of spectrum in a folder."
             )
-        table = on_axis_of(first, table) if one_axis or _same_axis(first, table) else table
+        assert first.axis is not None and table.axis is not None
+        if one_axis or np.array_equal(first.axis, table.axis):
+            table = on_axis_of(first, table)
         yield table if timed else replace(table, read_times=None)
-
-
-def _same_axis(first: Table, table: Table) -> bool:
-    return first.axis is not None and table.axis is not None and np.array_equal(first.axis, table.axis)
 
 
 def _in_folder(path: Path, options: ReadOptions) -> Table:

@@ -9,30 +9,15 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pat_monitor.errors import InputError
 from pat_monitor.files.read_options import DEFAULTS, ReadOptions
+from pat_monitor.files.unclear import UnclearCell
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_MONTHS = {
-    name: number
-    for number, names in enumerate(
-        [
-            "jan ene",
-            "feb fév",
-            "mar mär mrz",
-            "apr avr abr",
-            "may mai",
-            "jun",
-            "jul",
-            "aug aoû ago",
-            "sep",
-            "oct okt",
-            "nov",
-            "dec dez déc dic",
-        ],
-        1,
-    )
-    for name in names.split()
-}
+_MONTH_NAMES = (  # the first three letters of each month, in English, German, French and Spanish
+    *("jan ene", "feb fév", "mar mär mrz", "apr avr abr", "may mai", "jun"),
+    *("jul", "aug aoû ago", "sep", "oct okt", "nov", "dec dez déc dic"),
+)
+_MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 _CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?\s*(?:(?P<half>[ap])\.?m\.?)?"
     r"\s*\(?(?P<zone>(?:gmt|utc)?[+-]\d\d?(?::?\d\d)?|[a-z]{1,5})?\)?"
@@ -50,14 +35,6 @@ _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "mez": 1, "cest": 2, "mesz"
 _PLACES = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}  # of the year, the month and the day
 _SERIAL_DAYS = (32_874, 73_051)  # a spreadsheet's count of days, from 1990 to 2100
 _UNIX_SECONDS = (631_152_000, 4_102_444_800)
-
-
-class UnclearTime(ValueError):
-    """A cell, at `index`, that is not plainly one time."""
-
-    def __init__(self, index: int, problem: str) -> None:
-        super().__init__(problem)
-        self.index = index
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,7 +120,7 @@ def needs_context(cells: Sequence[str], options: ReadOptions) -> bool:
 def read_times(
     cells: Sequence[str], options: ReadOptions, *, beside: Sequence[str] = (), repeats: bool = False
 ) -> Times:
-    """Read a column of times, or raise UnclearTime.
+    """Read a column of times, or raise UnclearCell.
 
     The cells `beside` it help to settle the order of day and month. With `repeats`, rows may share a time.
     """
@@ -155,16 +132,16 @@ def read_times(
             times.append(_one(cell, order, zone))
         except ValueError as error:
             problem = f"{cell!r:.60} is not a time: {error}" if cell else "the time is missing"
-            raise UnclearTime(index, f"{problem}. Write it like 2026-03-04 14:30:00.") from None
+            raise UnclearCell(index, f"{problem}. Write it like 2026-03-04 14:30:00.") from None
     local = [index for index, time in enumerate(times) if time.tzinfo is None]
     if options.time_zone is None and options.need_zone and local:
-        raise UnclearTime(
+        raise UnclearCell(
             local[0],
             f"times such as {cells[local[0]]} state no zone. Name the zone of the clock that wrote them, "
             'as in --time-zone Europe/Berlin (time_zone = "Europe/Berlin" in a configuration), or UTC.',
         )
     if options.time_zone is None and 0 < len(local) < len(times):
-        raise UnclearTime(
+        raise UnclearCell(
             local[0],
             f"{cells[local[0]]} has no time zone, though other times in its column have. "
             "State it with --time-zone (time_zone in a configuration).",
@@ -180,7 +157,7 @@ def read_times(
             shift := offset - (zone.utcoffset(time.replace(fold=1)) or timedelta())
         ):
             if shift < timedelta():
-                raise UnclearTime(
+                raise UnclearCell(
                     index,
                     f"{cells[index]} never was in {zone}, as the clocks went forward. If the clock ignores "
                     "daylight saving, state a fixed time zone such as UTC+1.",
@@ -228,7 +205,7 @@ def _date_order(cells: Sequence[str], beside: Sequence[str], stated: str | None)
         return "ymd"
     if year_first is not None and year_first < len(cells):
         # A spreadsheet set to another country converts just the dates that it can misread.
-        raise UnclearTime(
+        raise UnclearCell(
             max(year_first, own[0]),
             f"the column mixes {cells[year_first]} with {cells[own[0]]}. Write all its times in one format.",
         )
@@ -240,7 +217,7 @@ def _date_order(cells: Sequence[str], beside: Sequence[str], stated: str | None)
         usual = [o for o in orders if (o != "mdy" or mark != ".") and (o != "ymd" or mark == "-")]
         fitting = [order for order in usual if _date(parts, order)]
         if not fitting and index < len(cells):
-            raise UnclearTime(
+            raise UnclearCell(
                 index,
                 f"{cells[index]} is no date, or has day and month in another order than the rows before it. "
                 "Correct it, or state the order with --date-order (date_order in a configuration).",
@@ -249,7 +226,7 @@ def _date_order(cells: Sequence[str], beside: Sequence[str], stated: str | None)
     for (*parts, _), index in dates.items():
         if index < len(cells) and len(days := {_date(parts, order) for order in orders}) > 1:
             choices = " or ".join(f"{day:%d %B %Y}" for day in sorted(filter(None, days)))
-            raise UnclearTime(
+            raise UnclearCell(
                 index,
                 f"{cells[index]} may be {choices}, and no other row settles it. "
                 f"State --date-order {' or '.join(orders)} (date_order in a configuration).",
@@ -324,7 +301,7 @@ def _one(cell: str, order: str, zone: tzinfo) -> datetime:
 def certain(times: Times, cells: Sequence[str]) -> list[int]:
     """Return the times, unless one of them came twice."""
     if times.twice:
-        raise UnclearTime(
+        raise UnclearCell(
             times.twice[0],
             f"{cells[times.twice[0]]} came twice, as the clocks went back, and the rows around it don't tell "
             "which is meant. Add its UTC offset, or state --repeated-hour first or second.",
@@ -335,10 +312,7 @@ def certain(times: Times, cells: Sequence[str]) -> list[int]:
 def parse_time(text: str, options: ReadOptions = DEFAULTS) -> int:
     """Return one time in microseconds since 1970 UTC."""
     cells = [text.strip()]
-    try:
-        return certain(read_times(cells, options), cells)[0]
-    except UnclearTime as error:
-        raise InputError(str(error)) from None
+    return certain(read_times(cells, options), cells)[0]
 
 
 def time_text(time_us: int) -> str:

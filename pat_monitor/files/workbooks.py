@@ -5,7 +5,6 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from itertools import chain
 from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -32,14 +31,11 @@ def workbook_sheets(file: IO[bytes], source: str, options: ReadOptions) -> Itera
             rows: Iterator[Row] = (
                 (line, [_spelled(cell) for cell in row]) for line, row in enumerate(cells.iter_rows(), 1)
             )
-            taken, head = take_head(rows, "\t")
+            rows, head = take_head(rows, "\t")
             # The numbers that the workbook holds say nothing of how its author types one as text.
             numerals = Numerals(mark=options.decimal or ".", stated=bool(options.decimal), grouping=False)
-            rows = chain(taken, rows)
-            yield (
-                name,
-                Sheet(source=source, head=head, rows=rows, separator="\t", numerals=numerals, place="row"),
-            )
+            sheet = Sheet(source=source, head=head, rows=rows, separator="\t", numerals=numerals, place="row")
+            yield name, sheet
     except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError, EOFError) as error:
         raise InputError(
             f"{source} can't be read as a workbook: {error}. Save it again, without a password, or as CSV."
@@ -50,9 +46,8 @@ def _names(workbook: CalamineWorkbook, source: str, wanted: str | None) -> list[
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is None:
         return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    if found := [
-        sheet.name for sheet in sheets if sheet.name.strip().casefold() == wanted.strip().casefold()
-    ]:
+    key = wanted.strip().casefold()
+    if found := [sheet.name for sheet in sheets if sheet.name.strip().casefold() == key]:
         return found
     raise InputError(f"{source} has no sheet {wanted!r}. It has: {', '.join(s.name for s in sheets)}.")
 
@@ -69,9 +64,8 @@ def _check_size(file: IO[bytes], source: str) -> None:
                         extent = _EXTENT.search(content.read(4096))
                     if extent:
                         width = sum((letter - 64) * 26**n for n, letter in enumerate(reversed(extent[1])))
-                        limits.require_within(
-                            source, width * int(extent[2]), limits.SHEET_CELLS, "cells in a sheet"
-                        )
+                        cells = width * int(extent[2])
+                        limits.require_within(source, cells, limits.SHEET_CELLS, "cells in a sheet")
     file.seek(0)
 
 

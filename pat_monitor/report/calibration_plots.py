@@ -193,10 +193,9 @@ def diagnostics(calibration: Calibration, summary: Summary) -> Iterator[Plot]:
     def draw_scores(axes: Axes) -> None:
         for label, colour, readings in sets:
             _dots(axes, readings.scores[:, 0], readings.scores[:, 1], colour, label)
-        far = np.vecdot(fitted.scores[:, :2], fitted.scores[:, :2])
-        _name_points(
-            axes, fitted.labels, fitted.scores[:, 0], fitted.scores[:, 1], np.argsort(-far)[: (far > 9).sum()]
-        )
+        first, second = fitted.scores[:, :2].T
+        far = first**2 + second**2
+        _name_points(axes, fitted.labels, first, second, np.argsort(-far)[: (far > 9).sum()])
         axes.set(xlabel="Component 1", ylabel="Component 2")
 
     caption = "Limits come from samples left out of the fit, which lie further out than these fitted ones."
@@ -211,9 +210,8 @@ def loadings(calibration: Calibration, summary: Summary) -> Iterator[Plot]:
         rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(float).tiny)
         labels = [f"Component {place + 1}" for place in range(len(rows))]
         whose = "" if calibration.model.residual_rotation is None else " of the PCA that checks the residual"
-        yield from _over_inputs(
-            calibration, "Loadings", rows, labels, f"The first loadings{whose}, at unit length."
-        )
+        caption = f"The first loadings{whose}, at unit length."
+        yield from _over_inputs(calibration, "Loadings", rows, labels, caption)
     if summary.vip is not None:
         caption = "Variable importance in projection. Inputs above 1 count for more than the average."
         yield from _over_inputs(calibration, "VIP", summary.vip[None], [""], caption)

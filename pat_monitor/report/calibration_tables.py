@@ -52,12 +52,8 @@ def performance(calibration: Calibration) -> Listing:
         crossed, test = (found.cross_validation, found.test) if found else (None, None)
         row: list[Cell] = [p.label]
         row += [end if abs(end) < float("inf") else None for end in (p.low, p.high)]
-        row += [
-            found.sec if found else None,
-            found.r2 if found else None,
-            p.error,
-            crossed.r2 if crossed else None,
-        ]
+        row += [found.sec, found.r2] if found else [None, None]
+        row += [p.error, crossed.r2 if crossed else None]
         rows.append(row + ([test.rmse, test.sep, test.bias] if test else [None] * 3 * tested))
     return Listing("Performance", header, rows)
 
@@ -88,11 +84,8 @@ def choices(calibration: Calibration, summary: Summary) -> Iterator[Listing]:
     tried = sorted(summary.search.items(), key=lambda pair: pair[1])
     yield Listing("Preprocessing tried", ("Steps", "RMSECV / SD"), tried)
     criterion = calibration.recipe.criterion if calibration.recipe else ""
-    header = (
-        ("Step", "Partial F", "p")
-        if criterion == "f"
-        else ("Step", criterion.upper().replace("CV", "RMSECV"))
-    )
+    scores = ("Partial F", "p") if criterion == "f" else (criterion.upper().replace("CV", "RMSECV"),)
+    header = ("Step", *scores)
     steps = [(step.change or "start", step.score, step.p)[: len(header)] for step in summary.selection]
     yield Listing("Selection", header, steps)
 
@@ -156,10 +149,8 @@ def of_property(found: PropertySummary, summary: Summary) -> Iterator[Listing]:
         "Shapiro-Wilk W of the residuals": found.shapiro_w,
         "Shapiro-Wilk p": found.shapiro_p,
     }
-    for name, values in (
-        ("studentized residual", found.studentized),
-        ("Cook's distance", found.cooks_distance),
-    ):
+    influences = {"studentized residual": found.studentized, "Cook's distance": found.cooks_distance}
+    for name, values in influences.items():
         known = [] if values is None else [(abs(v), row) for row, v in enumerate(values.tolist()) if v == v]
         if known and summary.fitted:
             size, row = max(known)

@@ -5,6 +5,7 @@ import logging
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -18,12 +19,12 @@ from pat_monitor.web.access import add_headers, guard
 from pat_monitor.web.connections import KEEP_ALIVE_S, Connections
 from pat_monitor.web.keys import OPEN, READER, STATION, VITALS
 from pat_monitor.web.metrics import exposition
-from pat_monitor.web.page import add_page
 from pat_monitor.web.reader import Reader
 from pat_monitor.web.replies import explain_refusals
 from pat_monitor.web.vitals import Vitals, now
 
 LARGEST_BODY_BYTES = 1 << 20
+_PAGE_FILES = Path(__file__).with_name("static")
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -45,7 +46,8 @@ def application(station: Station, vitals: Vitals) -> web.Application:
     app.router.add_get("/metrics", _metrics)
     app.add_routes([*queries.routes, *changes.routes])
     app[OPEN] = {
-        *add_page(app.router),
+        app.router.add_get("/", _page).resource,
+        app.router.add_static("/static", _PAGE_FILES),
         app.router.add_get("/healthz", _health).resource,
         app.router.add_get("/readyz", _ready).resource,
     }
@@ -89,6 +91,10 @@ def tls_context(http: Http) -> ssl.SSLContext | None:
     return context
 
 
+async def _page(_: web.Request) -> web.FileResponse:
+    return web.FileResponse(_PAGE_FILES / "index.html")
+
+
 async def _metrics(request: web.Request) -> web.Response:
     parts = []
     for part in exposition(request.app[STATION], request.app[VITALS], now()):
@@ -99,11 +105,8 @@ async def _metrics(request: web.Request) -> web.Response:
 
 async def _health(request: web.Request) -> web.Response:
     """Whether a restart would help."""
-    return (
-        web.Response(status=503, text="stalled\n")
-        if request.app[VITALS].stalled
-        else web.Response(text="ok\n")
-    )
+    stalled = request.app[VITALS].stalled
+    return web.Response(status=503, text="stalled\n") if stalled else web.Response(text="ok\n")
 
 
 async def _ready(request: web.Request) -> web.Response:

@@ -107,9 +107,8 @@ class View:
         )
         yield Text(f"\n{self._errors()}")
         residual = f"Spectral residual: {now.residual:.2f} times its limit"
-        yield (
-            Text(f"{residual}, so this prediction is flagged", "red") if now.residual > 1 else Text(residual)
-        )
+        flagged = Text(f"{residual}, so this prediction is flagged", "red")
+        yield flagged if now.residual > 1 else Text(residual)
         badges = [Text(f" {name} ", _BADGES[KINDS[name].level]) for name in now.alarms]
         yield Text("Alarms: ") + Text(" ").join(badges or [Text("none")])
         yield Text(f"\n{self.footer}")

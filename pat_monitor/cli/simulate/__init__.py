@@ -5,11 +5,13 @@ from pathlib import Path
 
 import click
 
+from pat_monitor.cli.calibrate import SOURCE
 from pat_monitor.cli.table_options import table_options
+from pat_monitor.errors import InputError, raise_problems
 from pat_monitor.files.read_options import ReadOptions
+from pat_monitor.files.times import parse_time
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
-_EXISTING = click.Path(exists=True, path_type=Path)
 
 
 @click.command()
@@ -26,8 +28,8 @@ _EXISTING = click.Path(exists=True, path_type=Path)
 @click.option(
     "--wait", is_flag=True, help="Play only as a subscribed client takes it, so that it misses nothing."
 )
-@click.option("--table", type=_EXISTING, help="Serve these spectra or tags in place of the reactor.")
-@click.option("--lab", type=_EXISTING, help="The lab table that goes with --table.")
+@click.option("--table", type=SOURCE, help="Serve these spectra or tags in place of the reactor.")
+@click.option("--lab", type=SOURCE, help="The lab table that goes with --table.")
 @click.option("--target", "targets", metavar="NAME", multiple=True, help="A property in --lab or --table.")
 @click.option(
     "--write",
@@ -64,7 +66,7 @@ def simulate(
     import asyncio
 
     from pat_simulators.records import HOUR_US
-    from pat_simulators.scenario import load_scenario, shipped_names
+    from pat_simulators.scenario import ScenarioError, load_scenario, shipped_names
     from pat_simulators.simulation import Simulation
 
     from pat_monitor.cli.simulate import actions
@@ -82,7 +84,7 @@ def simulate(
         raise click.BadParameter("nan is not a speed.", param_hint="--speed")
     start_us = None if start in (None, "now") else _time_us(str(start), options)
 
-    with actions.scenario_errors():
+    try:
         name = scenario or ("healthy" if table else "fouling")
         plan = load_scenario(name, duration_h=hours, period_s=period, seed=seed)
         if table:
@@ -96,6 +98,8 @@ def simulate(
             start_us = start_us if start or (speed == 1 and not folder) else first_us
         else:
             simulation = Simulation(plan)
+    except ScenarioError as error:
+        raise_problems(error.where, error.problems)
     if folder:
         actions.write_folder(folder, simulation, port=port, start_us=start_us, force=force)
     else:
@@ -105,9 +109,6 @@ def simulate(
 
 
 def _time_us(text: str, options: ReadOptions) -> int:
-    from pat_monitor.errors import InputError
-    from pat_monitor.files.times import parse_time
-
     try:
         return parse_time(text, options)
     except InputError as error:

@@ -1,35 +1,24 @@
 """What `simulate` does with a simulation: serve it, or write it to a folder."""
 
 import asyncio
-import contextlib
 import errno
 import logging
 import shlex
 import signal
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
 from pat_simulators import nodes, plant
 from pat_simulators.configuration import CALIBRATION_FILE, configuration
 from pat_simulators.records import SECOND_US
-from pat_simulators.scenario import ScenarioError
 from pat_simulators.simulation import Simulation
 
 from pat_monitor import clock
 from pat_monitor.cli.simulate.tables import RUN_FILES, write_run, write_samples
-from pat_monitor.errors import InputError, raise_problems
+from pat_monitor.errors import InputError
 
 SAMPLES_FILE, CONFIGURATION_FILE = "calibration.csv", "monitor.toml"
 _LAST_WORDS_S = 1.0  # lets a client fetch the last readings before the server goes
-
-
-@contextlib.contextmanager
-def scenario_errors() -> Iterator[None]:
-    try:
-        yield
-    except ScenarioError as error:
-        raise_problems(error.where, error.problems)
 
 
 def this_second_us() -> int:

@@ -12,10 +12,11 @@ from pat_monitor.errors import InputError
 from pat_monitor.files import names
 from pat_monitor.files.header import even_rows, find_header
 from pat_monitor.files.layout import find_axis
-from pat_monitor.files.numerals import Numerals, UnclearNumber, is_number
+from pat_monitor.files.numerals import Numerals, is_number
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.sheet import Sheet
 from pat_monitor.files.tables import open_sheet, opened
+from pat_monitor.files.unclear import located
 
 _INTERCEPTS = ("intercept", "b0", "const", "constant", "offset", "bias", "beta0", "b0w")
 _CENTRES = ("mean", "centre", "center", "xmean", "xmeans")
@@ -47,10 +48,8 @@ def read_coefficients(path: Path | str, targets: Sequence[str], options: ReadOpt
         sheet = open_sheet(file, str(path), options)
         terms, series = _terms_and_series(sheet)
     constant = [n for n, term in enumerate(terms) if _is_intercept(term)]
-    try:
+    with located(lambda _: str(path)):
         points, axis = names.find_points(terms, sheet.numerals)
-    except UnclearNumber as error:
-        raise InputError(f"{path}: {error}") from None
     others = sorted({*range(len(terms))} - {*points, *constant})
     if len(constant) > 1 or not (points or others) or not all(terms):
         raise InputError(
@@ -145,10 +144,8 @@ def _choose(titles: list[str], targets: Sequence[str], source: str) -> dict[str,
 
 
 def _numbers(numerals: Numerals, cells: list[str], terms: list[str], where: str) -> Floats:
-    try:
+    with located(lambda n: f"{where} of {terms[n]}"):
         values = numerals.read(cells)
-    except UnclearNumber as error:
-        raise InputError(f"{where} of {terms[error.index]}: {error}") from None
     for n in np.flatnonzero(~np.isfinite(values))[:1]:
         raise InputError(
             f"{where} of {terms[n]} is {cells[n] or 'empty'}. Give a number; 0 leaves a term out."

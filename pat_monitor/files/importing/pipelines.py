@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration, Property
 from pat_monitor.chemometrics.fitting.finish import finish_calibration
-from pat_monitor.chemometrics.matching import describe_axis, match_axis
+from pat_monitor.chemometrics.matching import describe_axis
 from pat_monitor.chemometrics.records import checking
 from pat_monitor.chemometrics.samples import Samples
 from pat_monitor.chemometrics.status import UNUSABLE
@@ -18,6 +18,7 @@ from pat_monitor.chemometrics.steps import Affine, Baseline, Grid, Keep, Step
 from pat_monitor.errors import InputError
 from pat_monitor.files.importing.references import gross_miss
 from pat_monitor.files.importing.transformers import as_step, class_of
+from pat_monitor.files.joining import same_points
 from pat_monitor.files.names import find_points
 from pat_monitor.files.numerals import Numerals
 
@@ -135,11 +136,9 @@ def _inputs(first: Any, axis: ArrayLike | None, tags: Sequence[str]) -> tuple[Gr
             f"the pipeline takes {count} inputs, but {len(grid)} are named. Name those of its first step."
         )
     for own in (named, getattr(first, "x_axis", None)):  # chemotools' steps may hold the axis too
-        if (
-            own is not None
-            and not len(tags)
-            and _reordering(np.asarray(own, np.float64), grid.axis) is not None
-        ):
+        if own is None or len(tags):
+            continue
+        if _reordering(np.asarray(own, np.float64), grid.axis) is not None:
             raise InputError(
                 f"the pipeline was fitted on {describe_axis(np.asarray(own))}, but the axis lists them in "
                 "another order. Give the pipeline's order: spectra in any order are aligned to it."
@@ -155,11 +154,8 @@ def _axis_of(labels: Sequence[str]) -> Floats | None:
 
 def _reordering(source: Floats, wanted: Floats) -> Ints | None:
     """Return where `wanted` lies in `source`, if that has the same points in another order."""
-    try:
-        places = match_axis(source, wanted, wanted)
-    except InputError:
-        return None
-    return places if len(source) == len(wanted) and (np.diff(places) != 1).any() else None
+    places = same_points(source, wanted)
+    return places if places is not None and (np.diff(places) != 1).any() else None
 
 
 def _samples(
@@ -192,9 +188,8 @@ def _check_rows(count: int, samples: Samples | None) -> Floats:
         bands = np.sin(np.linspace(0, 9, count) + random.uniform(0, 1, (20, 1)))
         return 0.5 + 0.3 * bands + random.normal(0, 0.01, (20, count))
     picked = known[random.integers(len(known), size=20)]
-    rows: Floats = picked + 0.05 * random.normal(size=picked.shape) * np.minimum(
-        known.std(axis=0), np.abs(picked)
-    )
+    spread = np.minimum(known.std(axis=0), np.abs(picked))
+    rows: Floats = picked + 0.05 * random.normal(size=picked.shape) * spread
     return rows
 
 
@@ -277,11 +272,8 @@ class _Chain:
         elif is_pls:
             # Its coefficients are for unscaled inputs, and its rotation for scaled ones.
             spread = _pls_scales(regressor)
-            factor, coefficients, rotation = (
-                factor / spread,
-                coefficients * spread[:, None],
-                regressor.x_rotations_,
-            )
+            factor, coefficients = factor / spread, coefficients * spread[:, None]
+            rotation = regressor.x_rotations_
         # All that follows the steps is linear, so one answer fixes every offset on the way.
         return {
             "method": "pcr" if self._projection is not None else "pls" if is_pls else "mlr",

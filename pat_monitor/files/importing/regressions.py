@@ -146,9 +146,8 @@ def _ask_direction(wanted: Floats, samples: Samples | None) -> str:
 
 
 def _require_fit(calibration: Calibration, samples: Samples, source: str) -> None:
-    if found := references.gross_miss(calibration, samples) or references.systematic_miss(
-        calibration, samples
-    ):
+    found = references.gross_miss(calibration, samples) or references.systematic_miss(calibration, samples)
+    if found:
         raise InputError(
             f"{source} {found}. Check the intercept, the preprocessing, centring and scaling, whether a "
             "derivative is per point, and that these are the model's own training samples."

@@ -1,6 +1,6 @@
 """Fitted scikit-learn and chemotools transformers as our own steps. Neither library is imported."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -73,8 +73,5 @@ def _savgol(part: Any, order: int, derivative: int) -> steps.Savgol:
 
 
 def _normalise(order: float) -> steps.Normalise | None:
-    if order == 1:
-        return steps.Normalise(by="area")
-    return (
-        steps.Normalise(by="norm") if order == 2 else steps.Normalise(by="max") if order == np.inf else None
-    )
+    kinds: dict[float, Literal["area", "norm", "max"]] = {1: "area", 2: "norm", np.inf: "max"}
+    return steps.Normalise(by=kinds[order]) if order in kinds else None

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +13,7 @@ from pat_monitor.files import limits
 from pat_monitor.files.instruments.jcamp_dx import read_jcamp
 from pat_monitor.files.instruments.opus import read_opus
 from pat_monitor.files.instruments.spc import read_spc
-from pat_monitor.files.instruments.spectra import Damaged, Spectra, Unsupported
+from pat_monitor.files.instruments.spectra import Damaged, Unsupported
 from pat_monitor.files.names import tidy_name
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.table import Table
@@ -36,7 +35,6 @@ def read_instrument(file: IO[bytes], path: Path, options: ReadOptions) -> Table 
     """Return the spectra in a file, or None if it is in none of these formats."""
     start = file.read(4096)
     file.seek(0)
-    reader: Callable[[IO[bytes]], Spectra]
     if start.startswith(b"\n\n\xfe\xfe"):
         kind, reader = "OPUS", read_opus
     elif re.match(rb"(?i)(\xef\xbb\xbf)?\s*(\$\$[^\r\n]*[\r\n]\s*)*##\s*(TITLE|JCAMP.?DX)\s*=", start):
