@@ -27,11 +27,13 @@ _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 @dataclass(frozen=True)
 class Client:
+    """Calls the running monitor's HTTP API for an operator's command."""
+
     site: "Site"
     token: str
 
     def stream(self, name: str | None) -> str:
-        """The daemon has the last word on names: the file may have changed since it was loaded."""
+        """Return `name`, or the only stream. The daemon checks the name, as the file may have changed."""
         return name or chosen_stream(self.site, None)
 
     def get(self, endpoint: str, **query: object) -> Any:

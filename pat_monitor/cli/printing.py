@@ -8,7 +8,7 @@ import click
 
 
 def plain(value: object) -> str:
-    r"""Other people's text can't move the cursor or forge a line.
+    r"""Spell a value with control characters escaped, so that it can't move the cursor or forge a line.
 
     >>> plain("a\x1b[2J"), plain(None), plain(19.123456789)
     ('a\\x1b[2J', '-', '19.1235')

@@ -9,7 +9,7 @@ from pat_monitor.config.fields import FilePath, Seconds, Section, TimeZone
 
 
 def _or_fixed_offset(name: object, as_named_zone: ValidatorFunctionWrapHandler) -> object:
-    """A clock that ignores daylight saving has a zone like UTC+1."""
+    """Accept a fixed offset such as UTC+1 too, for a clock that ignores daylight saving."""
     fixed = isinstance(name, str) and re.fullmatch(r"UTC[+-](0?\d|1[0-4])(:[0-5]\d)?", name)
     return name if fixed else as_named_zone(name)
 
@@ -22,6 +22,8 @@ _OneOrMore = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
 class _Files(Section):
+    """The keys that all watched folders have: which files to read, and how."""
+
     path: FilePath
     pattern: str = "*"
     time_zone: Annotated[TimeZone, WrapValidator(_or_fixed_offset)] | None = None

@@ -9,7 +9,7 @@ from pat_monitor.config.folders import Folder
 
 
 class _AtNode(Section):
-    """A table that may be given as its node alone."""
+    """Settings for one node. A bare node id may stand in place of the table."""
 
     node: NodeId
 
@@ -20,12 +20,14 @@ class _AtNode(Section):
 
 
 class Tag(_AtNode):
+    """A process value that a calibration takes as an input."""
+
     max_age_s: Seconds | None = None
     set_point: bool = False  # it may stand still for any time
 
 
 class Gate(_AtNode):
-    """The stream is suspended unless this tag has one of the `open_when` values."""
+    """A tag that suspends the stream unless it has one of the `open_when` values."""
 
     open_when: tuple[bool | int | float | str, ...] = Field(default=(True,), min_length=1)
 
@@ -43,6 +45,8 @@ class Batch(_AtNode):
 
 
 class Inputs(Section):
+    """Where a stream's readings come from: a server's nodes or a watched folder."""
+
     server: str | None = None
     spectrum: NodeId | None = None
     axis: NodeId | None = None

@@ -8,7 +8,7 @@ from pat_monitor.config.fields import NodeId, Seconds, Section
 
 
 class LabNodes(Section):
-    """Exactly one of the three keys after `values` says when a sample was drawn."""
+    """The nodes that hold lab values, and the one way in which their sampling time is found."""
 
     server: str | None = None  # None: the stream's
     values: dict[str, NodeId] = Field(min_length=1)  # by property

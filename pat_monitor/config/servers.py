@@ -22,6 +22,8 @@ def _url(text: str) -> str:
 
 
 class Server(Section):
+    """`[servers.NAME]`: an OPC UA server's address, security, login and subscription."""
+
     url: Annotated[str, AfterValidator(_url)]
     security: Literal["encrypt", "sign", "none"] = "encrypt"
     certificate_host: str | None = None  # the name in the server's certificate, if not the url's

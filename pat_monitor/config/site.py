@@ -42,6 +42,8 @@ Name = Annotated[str, AfterValidator(_name)]
 
 
 class Http(Section):
+    """`[http]`: where the page, the API and the metrics are served, and who may use them."""
+
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9779"
     tls_certificate: FilePath | None = None
     tls_key: FilePath | None = None
@@ -88,6 +90,8 @@ class Http(Section):
 
 
 class Retention(Section):
+    """`[retention]`: how long spectra and results are kept, and how much disk they may take."""
+
     spectra_days: Positive = 90.0
     spectra_gb: Positive = 10.0
     results_days: Positive = 3660.0
@@ -95,6 +99,8 @@ class Retention(Section):
 
 
 class Site(Section):
+    """All the settings in one configuration file."""
+
     state_dir: FilePath = Field(default=Path("state"), validate_default=True)
     http: Http = Http()
     retention: Retention = Retention()
@@ -103,5 +109,5 @@ class Site(Section):
 
     @property
     def pki_dir(self) -> Path:
-        """Our certificate and the trust list."""
+        """The folder of the monitor's OPC UA certificate and its trust list."""
         return self.state_dir / "pki"

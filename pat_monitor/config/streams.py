@@ -15,6 +15,8 @@ Count = Annotated[int, Field(ge=1, le=100_000, strict=True)]
 
 
 class Lab(Section):
+    """`[streams.NAME.lab]`: where lab values come from, and how they correct drift."""
+
     mode: Mode
     method: Method = "self-tuning"
     forgetting: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -36,7 +38,7 @@ class Lab(Section):
 
 
 class PropertySettings(Section):
-    """Limits and caps are in the property's own unit."""
+    """`[streams.NAME.properties.NAME]`: limits and caps in the property's unit, and write-back nodes."""
 
     low: Number | None = None
     high: Number | None = None
@@ -57,6 +59,8 @@ class PropertySettings(Section):
 
 
 class Alarms(Section):
+    """`[streams.NAME.alarms]`: how long a condition must last to raise or clear an alarm."""
+
     on_readings: Count = 5
     off_readings: Count = 10
     on_delay_s: SecondsOrZero = 0.0
@@ -67,6 +71,8 @@ class Alarms(Section):
 
 
 class Write(Section):
+    """`[streams.NAME.write]`: the server and the status nodes for write-back."""
+
     server: str | None = None  # None: the stream's
     health_node: NodeId | None = None
     heartbeat_node: NodeId | None = None
@@ -76,6 +82,8 @@ class Write(Section):
 
 
 class Stream(Inputs):
+    """`[streams.NAME]`: one source of readings, with its calibrations, correction and outputs."""
+
     calibrations: tuple[FilePath, ...] = ()
     shadow_calibrations: tuple[FilePath, ...] = ()
     lab: Lab | None = None

@@ -17,23 +17,25 @@ _LIST_EVERY_S = 60.0  # on some shares, a folder's own time doesn't move when a 
 _RESTLESS_S = 120.0
 _GROWTH = 1.1  # one spectrum's text is at most this much longer than another's
 _RECENT = 100  # the files that changed last are looked at in every poll
-_SWEEP = 500  # and so many of the others, in turn
+_SWEEP = 500  # of the other files, this many are looked at in each poll, in turn
 
 
 class Stamp(NamedTuple):
+    """A file's size and time of change, by which a change to it is noticed."""
+
     size: int
     mtime_ns: int
 
 
 class Arrivals:
-    """A poll of a quiet folder costs the same for any number of files."""
+    """Tracks a folder's new and changed files. Polling a quiet folder costs the same for any size."""
 
     def __init__(self, folder: Path, pattern: str, done: Mapping[str, Stamp]) -> None:
         self._folder, self._names_ending = folder, bool(re.search(r"\.[^*]+$", pattern))
         self._matches = re.compile(translate(pattern), re.IGNORECASE).match
         self._done = dict(done)
         self._listed: set[str] = set()
-        self._waiting: dict[str, tuple[Stamp, float]] = {}  # and since when it is so
+        self._waiting: dict[str, tuple[Stamp, float]] = {}  # unread files, and since when each is unchanged
         self._changing_s: dict[str, float] = {}  # since when each has kept changing
         self._recent = deque(sorted(done, key=lambda name: done[name].mtime_ns)[-_RECENT:], _RECENT)
         self._sweep: list[str] = []
@@ -78,7 +80,7 @@ class Arrivals:
         return gone
 
     def _check(self, name: str, now_s: float) -> bool:
-        """Return whether a file is as it was when last seen waiting."""
+        """Note the present stamp of a file. Return True if it waits to be read and has not changed."""
         try:
             status = os.stat(f"{self._folder}/{name}")  # noqa: PTH116
         except OSError as error:
@@ -102,7 +104,7 @@ class Arrivals:
         return False
 
     def settled(self, now_s: float, fresh_ns: int) -> Iterator[tuple[str, Stamp, float]]:
-        """Yield files with how long each has been still. Those from `fresh_ns` on go before the backlog."""
+        """Yield files ready to read, and their seconds unchanged. Those saved since `fresh_ns` are first."""
         waiting = sorted((s.mtime_ns < fresh_ns, s.mtime_ns, name) for name, (s, _) in self._waiting.items())
         for _, _, name in waiting:
             stamp, since_s = self._waiting[name]

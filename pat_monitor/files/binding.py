@@ -11,7 +11,7 @@ from pat_monitor.files.table import Table
 
 
 def tag_values(calibration: Calibration, table: Table) -> Floats | None:
-    """A historian writes words such as Shutdown in place of values, for any number of rows."""
+    """Return (rows, tags). Words such as Shutdown, which a historian writes in place of values, are NaN."""
     if not calibration.tags:
         return None
     return np.column_stack([table.column(name, words_too=True) for name in calibration.tags])

@@ -1,4 +1,4 @@
-"""Calibration files: one versioned JSON document, data only, that proves itself on check rows."""
+"""Calibration files: one versioned JSON document, data only, with check rows that it must reproduce."""
 
 import os
 import secrets

@@ -33,7 +33,7 @@ _NEVER_SHOWN = {"password", "url", "tokens"}  # a secret may have been typed the
 
 
 class _Contents(Mapping[str, tuple[str, bytes]]):
-    """Calibration files by id, read again when asked for: with their samples they can be large."""
+    """Calibration files' names and bytes by id. They can be large, so each is read again when asked for."""
 
     def __init__(self) -> None:
         self.loaded: dict[str, tuple[Path, bytes]] = {}  # each with its SHA-256

@@ -86,6 +86,8 @@ def _text_cell(text: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class PropertyColumns:
+    """One property's predictions and their intervals, for a block of result rows."""
+
     name: str
     value: Floats
     low: Floats

@@ -59,7 +59,7 @@ def _lines(file: IO[str], source: str) -> Iterator[str]:
 
 
 def _rows(lines: Iterator[str], separator: str, source: str) -> Iterator[Row]:
-    """Rows keep their line end, by which a whole last line is told from one that was cut off."""
+    """Yield numbered rows. Each keeps its line end, which shows that a last line was not cut off."""
     number = 0
     for line in lines:
         number += 1

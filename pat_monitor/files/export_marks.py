@@ -1,4 +1,4 @@
-"""What each lab export has said so far, so that saying it again doesn't undo a later correction."""
+"""Which values each lab export has delivered, so that reading it again doesn't undo a later correction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ def digest(data: bytes | str, digits: int = 16) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class ExportMark:
+    """What is remembered of a lab export, to tell its new values from those already delivered."""
+
     said_us: int  # when the file's content last changed
     contents: Sequence[str] = ()  # digests of what it has held, the present last
     settings: str = ""  # a digest of how it was read
@@ -46,7 +48,7 @@ def news_in(
         said = (one.property, one.sampled_us, one.value, one.text, one.unit, one.withdrawn)
         digests.append(digest(repr(said), _DIGITS))
         if before and before.values is None and one.sampled_us <= before.said_us:
-            # It may have been there before. It replaces only what this file said, not what a later one did.
+            # It may be an old value, so it is dated to replace only this file's own, and no later correction.
             news.append(replace(one, reported_us=min(said_us, before.said_us + 1)))
         elif digests[-1] not in known:
             news.append(replace(one, reported_us=said_us))

@@ -42,6 +42,8 @@ _AGAIN = -1  # in place of a mark's size: the file is to be read again
 
 
 class FolderNews(NamedTuple):
+    """What one poll of a watched folder found."""
+
     delivery: Delivery
     marks: dict[str, Mark]  # to keep once the delivery is stored, and to pass as `seen` after a restart
     gone: list[str]  # names whose marks can be dropped
@@ -51,13 +53,13 @@ class _Found(NamedTuple):
     """What is new in a file."""
 
     delivery: Delivery
-    mark: Mark  # after its size and time of change
+    mark: Mark  # the part that follows the file's size and time of change
     checksums: Sequence[int] = ()  # of each reading
     own_times: bool = False  # False where the file's time of change stands in
 
 
 class _Watched(ABC):
-    """Unless `patient`, a file that looks unfinished is judged at once, as `check` needs."""
+    """A watched folder. Unless `patient`, it doesn't wait for a file that looks unfinished."""
 
     _KIND: ClassVar[Literal["node", "lab_source"]]
 
@@ -77,7 +79,7 @@ class _Watched(ABC):
 
     @abstractmethod
     def _read(self, path: Path, stamp: Stamp) -> _Found:
-        """It must change no state, as the file may turn out to be unfinished."""
+        """Return what is new in a file. This must change no state, as the file may be unfinished."""
 
     @abstractmethod
     def _accept(self, name: str, found: _Found, stamp: Stamp, news: FolderNews) -> None:
@@ -85,7 +87,7 @@ class _Watched(ABC):
 
     @abstractmethod
     def _note_removals(self, gone: list[str], unread: list[str], news: FolderNews) -> None:
-        """Take note of files that were removed after they were read, and before."""
+        """Take note of removed files: `gone` ones had been read, and `unread` ones had not."""
 
     def _looks_unfinished(self, found: Delivery) -> bool:
         return False
@@ -153,7 +155,7 @@ class _Watched(ABC):
 
 
 def _ends_in_a_number(path: Path) -> bool:
-    """Text that stops without a line end may have stopped in the middle of its last value."""
+    """Whether a file is text with no final line end, and so may be cut off within its last value."""
     with opened(path) as file:
         file.seek(max(0, file.seek(0, 2) - 4))
         end = file.read()
@@ -163,7 +165,7 @@ def _ends_in_a_number(path: Path) -> bool:
 
 
 class LabExports(_Watched):
-    """Each export's mark ends with an `ExportMark`. One from release 0.1.0 has only the size and the time."""
+    """A watched folder of lab exports. A file's mark ends with an `ExportMark`, except from release 0.1.0."""
 
     _KIND = "lab_source"
 
@@ -176,7 +178,7 @@ class LabExports(_Watched):
         outdated = {n: m for n, m in seen.items() if m[2:] and m[2]["settings"] != self._settings}
         again = {name: [_AGAIN, *mark[1:]] for name, mark in outdated.items()}
         super().__init__(stream, settings, {**seen, **again}, patient)
-        self._old_contents: dict[str, str | None] = {}  # of the files whose marks don't say
+        self._old_contents: dict[str, str | None] = {}  # digests of files whose marks, from 0.1.0, have none
 
     def _read(self, path: Path, stamp: Stamp) -> _Found:
         values = read_lab(
@@ -241,9 +243,9 @@ def _unchanged_content(path: Path, stamp: Stamp) -> str | None:
 
 
 class SpectraFolder(_Watched):
-    """A file is one spectrum, or a table with times that may grow.
+    """A watched folder of spectra. A file is one spectrum, or a table with times that may grow.
 
-    Its mark ends with its last time, a CRC of its numbers and one of its last row, which 0.1.0 left out.
+    A file's mark ends with its last time, a CRC of its numbers, and a CRC of its last row (not from 0.1.0).
     """
 
     _KIND = "node"
@@ -259,7 +261,7 @@ class SpectraFolder(_Watched):
         self._newest_us = max(self._taken, default=0)
         self._started_us = clock.wall_us()
         self._max_delay_us = settings.max_delay_s and round(settings.max_delay_s * 1e6)
-        self._lost: dict[str, str] = {}  # by name: what became of it. The next reading ends their gap
+        self._lost: dict[str, str] = {}  # why each file was lost; the next reading reports the gap
         self._late: str | None = None
 
     def _read(self, path: Path, stamp: Stamp) -> _Found:
@@ -284,7 +286,7 @@ class SpectraFolder(_Watched):
             return _Found(Delivery(), mark)  # it was only touched, or copied over itself
         own = own_times(table, options, saved_us)
         times_us = own or [saved_us]
-        if own and table.whole_minutes:  # which several spectra may share
+        if own and table.whole_minutes:  # several spectra may share such a time
             if whole == last_checksum and own[0] <= last_us < own[0] + 2 * _MINUTE_US:
                 return _Found(Delivery(), mark)
             times_us = [saved_us] if own[0] <= saved_us < own[0] + 2 * _MINUTE_US else own
@@ -320,7 +322,7 @@ class SpectraFolder(_Watched):
         return _Found(delivery, end, list(checksums.values()), bool(own))
 
     def _looks_unfinished(self, found: Delivery) -> bool:
-        """A paused writer leaves too few points or, if it set the file's size first, zeros."""
+        """Whether the last spectrum is short or ends in zeros, as when its writer has paused."""
         if not found.readings or (spectrum := found.readings[-1].spectrum) is None:
             return False
         return (self._axis is not None and len(spectrum) < len(self._axis)) or not spectrum[-4:].any()
@@ -370,7 +372,7 @@ class SpectraFolder(_Watched):
             if not stamp.mtime_ns <= failed.mtime_ns <= future_ns:
                 del self._faults[name]
                 mark = self._marks.get(name, [0, 0, 0, 0])
-                if mark[:2] != [_AGAIN, failed.mtime_ns]:  # or else it is in a gap already
+                if mark[:2] != [_AGAIN, failed.mtime_ns]:  # otherwise it was reported already
                     self._lost[name] = "could not be read"
                     self._marks[name] = news.marks[name] = [_AGAIN, failed.mtime_ns, *mark[2:]]
 

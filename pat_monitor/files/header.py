@@ -33,6 +33,8 @@ _UNIT = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class Header:
+    """A table's row of column names, with its units and the first rows of data."""
+
     line: int
     cells: list[str]
     units: list[str]  # from a row under the names, if there is one
@@ -134,7 +136,7 @@ def _has_usual_name(row: list[str]) -> bool:
 
 
 def _has_wavelengths(row: list[str]) -> bool:
-    """Whether a row's numbers are an axis beyond doubt, though data could stand in its place."""
+    """Whether a row's numbers are surely a spectral axis, and not a row of data."""
     try:
         axis = names.find_points(row, Numerals(mark="."))[1]
     except UnclearCell:
@@ -164,7 +166,7 @@ def _is_units(row: list[str], data: list[str], valued: list[int]) -> bool:
 
 
 def _lacks_first_name(cells: list[str], below: list[list[str]]) -> bool:
-    """R writes row names with no header above them."""
+    """Whether the header is one cell short, as when R writes row names with no header above them."""
     if not below or any(len(row) != len(cells) + 1 for row in below) or not any(row[-1] for row in below):
         return False
     firsts = [row[0] for row in below]
@@ -208,7 +210,7 @@ def data_rows(sheet: Sheet, header: Header, *, with_totals: bool = False) -> Ite
 
 
 def even_rows(sheet: Sheet, header: Header, *, with_totals: bool = False) -> list[list[str]]:
-    """Return all rows of data as trimmed cells, for a table that has to be turned."""
+    """Return all rows of data as trimmed cells, for a table that has to be transposed."""
     width, named = len(header.cells), _span(header.cells)
     rows: list[list[str]] = []
     for line, row in data_rows(sheet, header, with_totals=with_totals):

@@ -116,7 +116,7 @@ def _says_nothing(name: str, cells: Sequence[str]) -> bool:
 
 
 def _is_measurement(column: Sequence[str], unit: str | None) -> bool:
-    """A few whole numbers without a unit may be codes, such as a reactor's number or a dilution."""
+    """Whether a column is measured. A few whole numbers with no unit may be codes, such as a dilution."""
     filled = {cell for cell in column if cell.casefold() not in EMPTY}
     numbers = {cell for cell in filled if is_number(re.sub(r"^[<>\u2264\u2265]=?\s*|\s+\D+$", "", cell))}
     words = {cell for cell in filled - numbers if not is_absent(cell)}

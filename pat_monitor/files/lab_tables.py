@@ -115,7 +115,7 @@ def read_lab(
 
 
 def _without_replaced(values: list[LabValue]) -> list[LabValue]:
-    """A cancelled result that is listed beside its repeat must not withdraw the repeat."""
+    """Drop a cancelled result that is listed beside its repeat, so that it doesn't withdraw the repeat."""
     valid = {(v.property, v.sampled_us, v.reported_us) for v in values if not v.withdrawn}
     return [v for v in values if not v.withdrawn or (v.property, v.sampled_us, v.reported_us) not in valid]
 

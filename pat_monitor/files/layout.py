@@ -17,7 +17,9 @@ from pat_monitor.files.unclear import located
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class ColumnRoles:
+    """Which columns of a table are the spectrum, the sample id, the time and named values."""
+
     points: list[int]  # the columns of the spectrum
     axis: Floats | None
     named: dict[str, int]  # all other columns
@@ -28,7 +30,7 @@ class Layout:
     reserved: frozenset[str]  # never inputs or targets unless asked for
 
 
-def find_layout(sheet: Sheet, header: Header, options: ReadOptions) -> Layout:
+def find_layout(sheet: Sheet, header: Header, options: ReadOptions) -> ColumnRoles:
     points, axis = find_axis(sheet, header)
     if axis is not None:
         _check_axis(sheet, header, points, axis)
@@ -66,7 +68,7 @@ def find_layout(sheet: Sheet, header: Header, options: ReadOptions) -> Layout:
         )
     times = names.with_role(named, (*names.TIMES, *names.REPORT_TIMES))
     units = {name: names.split_unit(name)[1] or "".join(header.units[c : c + 1]) for name, c in named.items()}
-    return Layout(
+    return ColumnRoles(
         points=points,
         axis=axis,
         named=named,

@@ -87,7 +87,7 @@ def _qualified(table: Table, result_name: str, taken: set[str]) -> tuple[list[st
 
 
 def _without_held(table: Table, tests: Sequence[str], cells: list[str]) -> list[str]:
-    """In the monitor's own export, a value that no calibration used is no result. It may be withdrawn."""
+    """In the monitor's own export, turn values that were held back into text, so that they aren't used."""
     samples = list(zip(tests, *map(table.written, table.time_names), strict=True))
     used = {one for one, outcome in zip(samples, table.written("outcome"), strict=True) if outcome == "used"}
     return [

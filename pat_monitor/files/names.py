@@ -128,5 +128,5 @@ def find_points(names: Sequence[str], numerals: Numerals) -> tuple[list[int], Fl
 
 
 def tidy_name(cell: str) -> str:
-    """macOS stores an accent apart from its letter, and Windows with it."""
+    """Trim a name and compose its accents, which macOS stores apart from their letters."""
     return unicodedata.normalize("NFC", cell.strip())

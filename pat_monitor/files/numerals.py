@@ -68,7 +68,7 @@ def proven_marks(cells: Iterable[str]) -> set[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Numerals:
-    """How one file writes its numbers."""
+    """How one file writes its numbers: the decimal mark, and whether thousands are grouped."""
 
     mark: str | None = None  # the decimal mark, if the file shows it
     stated: bool = False  # the user said so

@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
+    """How to read a table, where the file itself doesn't say."""
+
     time_zone: str | None = None  # of times that state none; None: UTC
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     repeated_hour: Literal["first", "second"] | None = None  # when the clocks go back

@@ -15,6 +15,8 @@ HEAD_CELLS = 20_000  # about as many cells are looked at to see how a file is la
 
 @dataclass(frozen=True, kw_only=True)
 class Sheet:
+    """A text file or one sheet of a workbook, as numbered rows of cells."""
+
     source: str
     head: list[tuple[int, list[str]]]  # the first rows that aren't empty, with their cells trimmed
     rows: Iterator[Row]  # all of them, from the top

@@ -11,7 +11,7 @@ from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.errors import InputError
 from pat_monitor.files import names
 from pat_monitor.files.header import Header, data_rows, even_rows, find_header, is_whole
-from pat_monitor.files.layout import Layout, find_axis, find_layout, is_ordered
+from pat_monitor.files.layout import ColumnRoles, find_axis, find_layout, is_ordered
 from pat_monitor.files.numerals import is_number
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.sheet import Row, Sheet
@@ -44,7 +44,9 @@ def sheet_blocks(sheet: Sheet, options: ReadOptions, *, spectra: bool = True) ->
 
 
 class _Block:
-    def __init__(self, sheet: Sheet, header: Header, layout: Layout, spectra: bool) -> None:
+    """Collects a sheet's rows of data, and hands them over as a `Table` a block at a time."""
+
+    def __init__(self, sheet: Sheet, header: Header, layout: ColumnRoles, spectra: bool) -> None:
         self._sheet, self._header, self._layout = sheet, header, layout
         self._width = len(header.cells)
         self._points = layout.points if spectra else []

@@ -14,7 +14,7 @@ _HOUR = timedelta(hours=1)
 
 
 def options_at(options: ReadOptions, saved_us: int) -> ReadOptions:
-    """In the hour that repeats when the clocks go back, the file's own time tells the two apart."""
+    """Return options for a file saved in the hour that repeats, set to the one in which it was saved."""
     saved = datetime.fromtimestamp(saved_us / 1e6, zone_of(options))
     if saved.utcoffset() == saved.replace(fold=1 - saved.fold).utcoffset():
         return options

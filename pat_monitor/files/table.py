@@ -18,7 +18,7 @@ JOINER = "\x1f"
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """Columns and times are interpreted when first used, so a fault in one not needed stops nothing."""
+    """A table's rows. Each column is parsed on first use, so a fault in an unused one stops nothing."""
 
     source: str
     lines: Ints  # where each row is in its file

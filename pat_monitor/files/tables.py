@@ -118,7 +118,7 @@ def open_sheet(file: IO[bytes], source: str, options: ReadOptions) -> Sheet:
 
 
 def _has_table(sheet: Sheet) -> bool:
-    """A sheet of notes has no column that is mostly numbers."""
+    """Whether a sheet has a column that is mostly numbers, which a sheet of notes has not."""
     below = find_header(sheet).below
     return any(2 * sum(map(is_number, column)) > len(below) for column in zip(*below, strict=True))
 

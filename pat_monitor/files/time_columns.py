@@ -47,7 +47,7 @@ def _holds_dates(name: str, cells: Sequence[str]) -> bool:
 
 
 def _clock(cell: str) -> str:
-    """A workbook may hold a time of day as a moment on its day zero."""
+    """Return a time of day without the date of day zero, which a workbook may put before it."""
     return re.sub(r"^(1899-12-3[01]|1900-01-0[01])[T ]", "", cell)
 
 

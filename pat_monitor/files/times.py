@@ -39,6 +39,8 @@ _UNIX_SECONDS = (631_152_000, 4_102_444_800)
 
 @dataclass(frozen=True, kw_only=True)
 class Times:
+    """A column of times, in microseconds since 1970 UTC."""
+
     us: list[int]
     twice: list[int]  # the rows whose time came twice, as the clocks went back; they hold the first
     of_day: bool  # False if there are only dates

@@ -53,7 +53,7 @@ def _names(workbook: CalamineWorkbook, source: str, wanted: str | None) -> list[
 
 
 def _check_size(file: IO[bytes], source: str) -> None:
-    """A sheet is loaded whole, with room for every cell up to its last, so look before loading it."""
+    """Refuse a workbook that is too large. A sheet is loaded whole, with room for every empty cell."""
     if file.read(2) == b"PK":
         with zipfile.ZipFile(file) as archive:
             unpacked = sum(part.file_size for part in archive.infolist())

@@ -111,7 +111,7 @@ def _components(calibration: Calibration, summary: Summary) -> Listing:
 
 
 def _bias(accuracy: Accuracy) -> float:
-    """A least-squares fit has no bias. Its rounding error would only distract."""
+    """Return the bias, or zero where it is only the rounding error of a least-squares fit."""
     return accuracy.bias if abs(accuracy.bias) > 1e-9 * accuracy.rmse else 0.0
 
 

@@ -24,7 +24,7 @@ def full(calibration: Calibration) -> str:
 
 
 def printable(text: str) -> str:
-    """Names come from users' files, and must not steer the terminal."""
+    """Replace control characters, so that a name from a user's file can't steer the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 

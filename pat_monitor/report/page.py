@@ -11,7 +11,7 @@ from pat_monitor.report.listing import Listing
 
 @dataclass(frozen=True, kw_only=True)
 class Plot:
-    """What `plots.plot` returns."""
+    """A drawn plot as SVG, with its title and caption."""
 
     title: str
     caption: str
@@ -21,7 +21,7 @@ class Plot:
 
 @dataclass(frozen=True)
 class Chapter:
-    """Plots, then tables. Empty tables are left out, and so is a section with nothing to show."""
+    """A titled part of a report: plots, then tables. Empty tables and empty chapters are left out."""
 
     title: str
     plots: Sequence[Plot] = ()

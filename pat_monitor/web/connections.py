@@ -1,4 +1,4 @@
-"""Accept HTTP connections, and bound their number and their time, so that clients can't use up our files.
+"""Accept HTTP connections, and bound their number and time, so that clients can't use up file descriptors.
 
 aiohttp sets no limit on connections, and doesn't know of one until its TLS handshake is over.
 """
@@ -29,22 +29,24 @@ _RETRY_S = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class _Connection:
+    """An open HTTP connection, with the timer that will close it."""
+
     socket: socket.socket
     deadline: asyncio.TimerHandle
     answering: bool
 
 
 class Connections:
-    """At the limit, the connection that has been quiet longest makes room, so a new client always gets in."""
+    """The open HTTP connections. At the limit, the longest idle is closed to let a new client in."""
 
     def __init__(self, tls: ssl.SSLContext | None) -> None:
         self._tls, self._loop = tls, asyncio.get_running_loop()
-        # A connection can hold a second file, of the page. That leaves half for the store and the sources.
+        # A connection may also hold one of the page's files open, so a quarter of the limit uses half of it.
         files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._limit = _MOST_CONNECTIONS if files < 0 else min(_MOST_CONNECTIONS, files // 4)
         self._open: dict[web.RequestHandler, _Connection] = {}  # the longest quiet first
         self._tasks: set[asyncio.Task[None]] = set()
-        self._trouble: asyncio.TimerHandle | None = None  # runs out when the trouble counts as over
+        self._trouble: asyncio.TimerHandle | None = None  # set while a logged problem lasts
 
     @asynccontextmanager
     async def accepting(self, host: str, port: int, server: web.Server) -> AsyncIterator[None]:

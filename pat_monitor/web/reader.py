@@ -14,7 +14,7 @@ MOST_WAITING = 32
 
 
 class Reader:
-    """One query at a time, which bounds the memory and the CPU that any number of open pages can take."""
+    """Runs queries on the store one at a time, so that many open pages take bounded memory and CPU."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder, self._waiting = folder, 0

@@ -34,6 +34,8 @@ class Optics:
 
 
 class Faults:
+    """Applies a scenario's analyzer faults to blocks of healthy readings."""
+
     def __init__(self, scenario: Scenario, optics: Optics) -> None:
         self._scenario = scenario
         self._optics = optics

@@ -10,7 +10,7 @@ from pat_simulators.dynamics import Wander, generator
 from pat_simulators.faults import Optics
 from pat_simulators.lab import Sampler
 from pat_simulators.reactor import SPECIES, TAGS, TEMPERATURE_C, Reactor
-from pat_simulators.records import BLOCK_ROWS, HOUR_US, SECOND_US, Block, Floats, LabResult, Layout
+from pat_simulators.records import BLOCK_ROWS, HOUR_US, SECOND_US, Block, BlockColumns, Floats, LabResult
 from pat_simulators.scenario import Scenario
 
 PROPERTIES = ("product", "reactant")
@@ -24,11 +24,11 @@ _COLUMNS = [SPECIES.index(name) for name in PROPERTIES]
 _HEAT = (TEMPERATURE_C - 4, TEMPERATURE_C + 4)
 _CONTINUOUS_RANGES = np.array([(4.0, 11.5), (14.0, 25.5), (1.5, 4.5), _HEAT])
 _BATCH_RANGES = np.array([(0.0, 34.0), (0.0, 31.0), (0.0, 5.0), _HEAT])
-_WANDER_COVERED = 1.5  # a good design takes in more of the instrument's moods than a usual day shows
+_WANDER_COVERED = 1.5  # the samples cover more of the instrument's variation than a usual day does
 
 
 @dataclass(frozen=True, kw_only=True)
-class Samples:
+class DesignedSamples:
     """Calibration samples, one a row."""
 
     axis: Floats
@@ -38,7 +38,7 @@ class Samples:
     truth: Floats
 
 
-def calibration_samples(scenario: Scenario, count: int = 120) -> Samples:
+def calibration_samples(scenario: Scenario, count: int = 120) -> DesignedSamples:
     """Measure a Latin hypercube of mixtures that spans the scenario's process, on a healthy analyzer."""
     random = generator(scenario.seed, "calibration")
     low, high = (_BATCH_RANGES if scenario.batches else _CONTINUOUS_RANGES).T
@@ -47,7 +47,7 @@ def calibration_samples(scenario: Scenario, count: int = 120) -> Samples:
     wander = _WANDER_COVERED * random.standard_normal((count, len(analyzer.MEMORY_H)))
     truth = design[:, _COLUMNS]
     error = LAB_ERROR if scenario.lab.error is None else scenario.lab.error
-    return Samples(
+    return DesignedSamples(
         axis=analyzer.AXIS_NM,
         spectra=analyzer.measure(design[:, :-1], design[:, -1], wander, random),
         properties=PROPERTIES,
@@ -57,9 +57,9 @@ def calibration_samples(scenario: Scenario, count: int = 120) -> Samples:
 
 
 class Plant:
-    """The source of a simulation, unless a recording takes its place."""
+    """The simulated reactor, analyzer and lab: the usual source of a simulation's readings."""
 
-    layout = Layout(axis=analyzer.AXIS_NM, tags=TAGS, truths=PROPERTIES, properties=PROPERTIES)
+    layout = BlockColumns(axis=analyzer.AXIS_NM, tags=TAGS, truths=PROPERTIES, properties=PROPERTIES)
     optics = Optics(
         axis=analyzer.AXIS_NM,
         typical=analyzer.SOLVENT,

@@ -36,6 +36,8 @@ class Contents:
 
 
 class Reactor:
+    """The simulated reactor, continuous or in batches, advanced a block of times at once."""
+
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         self._step_h = scenario.period_s / 3600

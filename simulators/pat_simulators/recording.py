@@ -9,13 +9,22 @@ import numpy as np
 
 from pat_simulators.faults import Optics
 from pat_simulators.lab import Sampler
-from pat_simulators.records import BLOCK_ROWS, HOUR_US, SECOND_US, Block, Floats, Ints, LabResult, Layout
+from pat_simulators.records import (
+    BLOCK_ROWS,
+    HOUR_US,
+    SECOND_US,
+    Block,
+    BlockColumns,
+    Floats,
+    Ints,
+    LabResult,
+)
 from pat_simulators.scenario import Scenario
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recording:
-    """Rows in rising time order. Without `lab_results`, a simulated lab reports values of `truth`."""
+class RecordedTable:
+    """A user's rows in time order. Without `lab_results`, a simulated lab reports values of `truth`."""
 
     times_us: Ints
     axis: Floats
@@ -25,10 +34,12 @@ class Recording:
     lab_results: Sequence[LabResult] | None = None  # on the same clock as `times_us`
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> BlockColumns:
         reported = self.truth if self.lab_results is None else (k for r in self.lab_results for k in r.values)
         properties = tuple(dict.fromkeys(reported))
-        return Layout(axis=self.axis, tags=tuple(self.tags), truths=tuple(self.truth), properties=properties)
+        return BlockColumns(
+            axis=self.axis, tags=tuple(self.tags), truths=tuple(self.truth), properties=properties
+        )
 
     @cached_property
     def optics(self) -> Optics:

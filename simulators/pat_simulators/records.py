@@ -22,7 +22,7 @@ def moment(time_us: int) -> datetime:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
+class BlockColumns:
     """What the columns of a simulation's blocks are."""
 
     axis: Floats  # empty where there are only tags

@@ -33,10 +33,12 @@ class ScenarioError(Exception):
 
 
 class _Section(BaseModel):
+    """A table of a scenario file. It is frozen, and refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, strict=True)
 
 
-class Event(_Section):
+class ScenarioEvent(_Section):
     """Something that starts `start_h` after the first reading, and lasts for good unless told."""
 
     start_h: HoursOrZero
@@ -56,8 +58,8 @@ class Event(_Section):
         return (age_s >= 0) & (age_s < round((self.duration_h or math.inf) * 3600, 3))
 
 
-class OpticalEvent(Event):
-    """It changes the spectra, and grows to its full size over `ramp_h`."""
+class OpticalEvent(ScenarioEvent):
+    """An event that changes the spectra, and grows to its full size over `ramp_h`."""
 
     ramp_h: HoursOrZero = 0.0
 
@@ -67,6 +69,8 @@ class OpticalEvent(Event):
 
 
 class Fouling(OpticalEvent):
+    """A film grows on the probe."""
+
     kind: Literal["fouling"]
     size: Size = 0.03
     ramp_h: HoursOrZero = 24.0
@@ -74,55 +78,73 @@ class Fouling(OpticalEvent):
 
 
 class LampChange(OpticalEvent):
+    """A new lamp changes the shape of every spectrum."""
+
     kind: Literal["lamp_change"]
     size: Size = 0.01
 
 
 class WavelengthShift(OpticalEvent):
+    """The spectra move along the axis by `channels`."""
+
     kind: Literal["wavelength_shift"]
     channels: Annotated[float, Field(ge=-100, le=100)] = 0.5
 
 
 class Contaminant(OpticalEvent):
+    """A substance that no calibration knows adds its bands to the spectra."""
+
     kind: Literal["contaminant"]
     size: Size = 0.01
     band_at: float | None = None  # on the axis; None: bands all along it
 
 
 class Bubbles(OpticalEvent):
+    """Gas in the light path spoils a `share` of the spectra."""
+
     kind: Literal["bubbles"]
     size: Share = 0.2
     share: Share = 0.9
 
 
-class Outage(Event):
+class Outage(ScenarioEvent):
+    """The analyzer or the lab gives nothing usable, in the way that `kind` names."""
+
     kind: Literal["frozen", "silent", "bad_quality", "cleaning", "missing_labs"]
 
 
-class FeedChange(Event):
+class FeedChange(ScenarioEvent):
     """The feed's strength moves by the fraction `size`."""
 
     size: Change
 
 
 class Upset(FeedChange):
+    """The feed's strength changes unplanned, within the same grade."""
+
     kind: Literal["upset"]
     size: Change = -0.2
 
 
 class GradeChange(FeedChange):
+    """The plant makes another grade, and the batch tag says so."""
+
     kind: Literal["grade_change"]
     size: Change = 0.1
     grade: Annotated[str, Field(min_length=1, max_length=100)] = "B"
 
 
-class WrongLabs(Event):
+class WrongLabs(ScenarioEvent):
+    """A `share` of the lab results are too high or too low by the fraction `size`."""
+
     kind: Literal["wrong_labs"]
     share: Share = 0.1
     size: Size = 0.15
 
 
-class LateLabs(Event):
+class LateLabs(ScenarioEvent):
+    """A `share` of the lab results are reported `delay_h` later than usual."""
+
     kind: Literal["late_labs"]
     delay_h: Hours = 4.0
     share: Share = 1.0
@@ -141,10 +163,12 @@ AnyEvent = (
     | LateLabs
 )
 KINDS = [kind for event in get_args(AnyEvent) for kind in get_args(event.model_fields["kind"].annotation)]
-EventT = TypeVar("EventT", bound=Event)
+EventT = TypeVar("EventT", bound=ScenarioEvent)
 
 
-class Lab(_Section):
+class LabSchedule(_Section):
+    """How often the lab draws a sample, how long it takes, and how precise it is."""
+
     every_h: Annotated[float, Field(ge=0.001, le=MOST_HOURS)] = 1.0
     delay_h: HoursOrZero = 0.5
     error: Annotated[float, Field(ge=0)] | None = None  # standard deviation; None: the plant's usual
@@ -158,11 +182,13 @@ class Batches(_Section):
 
 
 class Scenario(_Section):
+    """All the settings in one scenario file."""
+
     description: str = ""
     seed: Annotated[int, Field(ge=0)] = 1
     period_s: Annotated[float, Field(ge=0.001, le=86_400)] = 10.0
     duration_h: Hours = 24.0
-    lab: Lab = Lab()
+    lab: LabSchedule = LabSchedule()
     batches: Batches | None = None
     events: list[Annotated[AnyEvent, Field(discriminator="kind")]] = Field(default=[], max_length=1000)
 

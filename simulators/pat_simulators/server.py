@@ -13,7 +13,7 @@ from asyncua.server.server import Server
 from asyncua.ua.attribute_ids import AttributeIds
 
 from pat_simulators import nodes
-from pat_simulators.records import SECOND_US, Block, LabResult, Layout, moment
+from pat_simulators.records import SECOND_US, Block, BlockColumns, LabResult, moment
 
 _GOOD = ua.StatusCode("Good")
 _FAILED = ua.StatusCode("BadSensorFailure")
@@ -24,16 +24,16 @@ _POLL_S = 0.005
 
 
 class _Numbers(list[float]):
-    """asyncua deep-copies an array for each subscriber, number by number. Nothing changes these."""
+    """An array that is never changed, so asyncua need not deep-copy it for each subscriber."""
 
     def __deepcopy__(self, memo: object) -> "_Numbers":
         return self
 
 
 class PlantServer:
-    """Publishes what it is given. `serve` makes one."""
+    """Publishes a simulation's readings and lab results on OPC UA nodes. `serve` makes one."""
 
-    def __init__(self, server: Server, namespace: int, layout: Layout) -> None:
+    def __init__(self, server: Server, namespace: int, layout: BlockColumns) -> None:
         self._server = server
         self._namespace = namespace
         self._layout = layout
@@ -175,7 +175,7 @@ class PlantServer:
 
 
 @contextlib.asynccontextmanager
-async def serve(layout: Layout, port: int) -> AsyncIterator[PlantServer]:
+async def serve(layout: BlockColumns, port: int) -> AsyncIterator[PlantServer]:
     """Listen on `port` of 127.0.0.1, for anonymous clients, without encryption."""
     server = Server()
     await server.init()

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pat_simulators.faults import Faults
 from pat_simulators.lab import Reports
 from pat_simulators.plant import Plant
-from pat_simulators.recording import Recording
-from pat_simulators.records import HOUR_US, Block, LabResult, Layout, interleave
+from pat_simulators.recording import RecordedTable
+from pat_simulators.records import HOUR_US, Block, BlockColumns, LabResult, interleave
 from pat_simulators.scenario import Contaminant, OpticalEvent, Scenario, ScenarioError, Upset
 
 NEW_YEAR_US = 1_767_225_600_000_000  # 2026-01-01 00:00 UTC
@@ -15,12 +15,14 @@ NEW_YEAR_US = 1_767_225_600_000_000  # 2026-01-01 00:00 UTC
 
 @dataclass(frozen=True)
 class Simulation:
+    """A scenario played on the simulated plant or on a user's table."""
+
     scenario: Scenario
-    source: Plant | Recording = field(default_factory=Plant)
+    source: Plant | RecordedTable = field(default_factory=Plant)
 
     def __post_init__(self) -> None:
         axis = self.layout.axis
-        recorded = isinstance(self.source, Recording)
+        recorded = isinstance(self.source, RecordedTable)
         problems = ["batches: a table has no reactor to run them; remove them"] * bool(
             recorded and self.scenario.batches
         )
@@ -42,7 +44,7 @@ class Simulation:
             raise ScenarioError("the scenario", problems)
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> BlockColumns:
         return self.source.layout
 
     def events(self, start_us: int = NEW_YEAR_US) -> Iterator[Block | LabResult]:

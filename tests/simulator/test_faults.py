@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from pat_simulators.recording import Recording
+from pat_simulators.recording import RecordedTable
 from pat_simulators.records import HOUR_US, SECOND_US, LabResult
 from pat_simulators.scenario import Fouling, Scenario, ScenarioError, load_scenario
 from pat_simulators.simulation import NEW_YEAR_US, Simulation
@@ -19,7 +19,7 @@ def having(kind, duration_h=6, **event):
 def recording(unit=1.0, **more):
     heights = np.random.default_rng(0).uniform(1, 2, (50, 1))
     spectra = unit * heights * np.exp(-(((AXIS - 2000) / 400) ** 2))
-    return Recording(times_us=np.arange(50) * 10 * SECOND_US, axis=AXIS, spectra=spectra, **more)
+    return RecordedTable(times_us=np.arange(50) * 10 * SECOND_US, axis=AXIS, spectra=spectra, **more)
 
 
 DURING = np.isin(np.arange(2160), np.arange(720, 1260))  # it spans two blocks

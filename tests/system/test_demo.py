@@ -13,7 +13,7 @@ from pat_simulators.scenario import load_scenario
 from rich.console import Console
 
 from pat_monitor.cli.demo.chart import chart
-from pat_monitor.cli.demo.view import Moment, View
+from pat_monitor.cli.demo.view import Snapshot, View
 from tests.support.parts import COMMAND, pat_monitor
 from tests.support.simulation import running
 from tests.support.site import get, post
@@ -87,7 +87,7 @@ def test_the_view_fits_a_small_terminal():
     view = View(load_scenario("demo"), address="http://127.0.0.1:9779/", token="x" * 22)
     for hour in range(40):
         numbers = {"truth": 19, "frozen": 21, "corrected": np.nan, "residual": 12}
-        view.add(Moment(hours=hour, lab_values=hour, alarms=("residual",), **numbers))
+        view.add(Snapshot(hours=hour, lab_values=hour, alarms=("residual",), **numbers))
     console = Console(width=80, height=24)
     lines = ["".join(part.text for part in line) for line in console.render_lines(view)]
     assert len(lines) < 24

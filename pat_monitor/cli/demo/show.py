@@ -16,7 +16,7 @@ from rich.live import Live
 
 from pat_monitor.cli.demo import site
 from pat_monitor.cli.demo.view import View
-from pat_monitor.cli.demo.watch import Watch
+from pat_monitor.cli.demo.watch import Observer
 from pat_monitor.cli.simulate.actions import this_second_us
 from pat_monitor.errors import InputError
 
@@ -41,12 +41,12 @@ async def run_demo(*, seconds: float | None, speed: float, http_port: int | None
             site.daemon(folder, log) as daemon,
             asyncio.TaskGroup() as group,
         ):
-            watch = Watch(simulation, this_second_us())
+            observer = Observer(simulation, this_second_us())
             tasks = [
                 group.create_task(stop.wait()),
                 group.create_task(daemon.wait()),
-                group.create_task(_play(server, watch, speed)),
-                group.create_task(_show(console, view, server, watch, seconds)),
+                group.create_task(_play(server, observer, speed)),
+                group.create_task(_show(console, view, server, observer, seconds)),
             ]
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in tasks:
@@ -57,24 +57,27 @@ async def run_demo(*, seconds: float | None, speed: float, http_port: int | None
     console.print(view.summary())
 
 
-async def _play(server: PlantServer, watch: Watch, speed: float) -> None:
+async def _play(server: PlantServer, observer: Observer, speed: float) -> None:
     await server.wait_for_client()  # or the hours that passed meanwhile would come in a rush
-    await server.play(watch.events(), speed=speed, lossless=True)
+    await server.play(observer.events(), speed=speed, lossless=True)
 
 
 async def _show(
-    console: Console, view: View, server: PlantServer, watch: Watch, seconds: float | None
+    console: Console, view: View, server: PlantServer, observer: Observer, seconds: float | None
 ) -> None:
-    await server.wait_for_client()  # by then the monitor listens too
+    await server.wait_for_client()  # once the monitor has subscribed, its HTTP server is up too
     live = Live(view, console=console, auto_refresh=False)
     if not console.is_terminal:
         console.print(view.footer)
     told = None
     with contextlib.suppress(TimeoutError), live if console.is_terminal else contextlib.nullcontext():
-        async with asyncio.timeout(seconds), contextlib.aclosing(watch.moments(view.address)) as moments:
-            async for moment in moments:
-                view.add(moment)
+        async with (
+            asyncio.timeout(seconds),
+            contextlib.aclosing(observer.snapshots(view.address)) as snapshots,
+        ):
+            async for snapshot in snapshots:
+                view.add(snapshot)
                 if console.is_terminal:
                     live.refresh()
-                elif told != (told := (int(moment.hours), moment.alarms)):
+                elif told != (told := (int(snapshot.hours), snapshot.alarms)):
                     console.print(view.line())

@@ -21,7 +21,9 @@ _BADGES = {"alarm": "bold white on red", "warning": "black on yellow"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Moment:
+class Snapshot:
+    """What the monitor published for one reading, beside the true value."""
+
     hours: float
     truth: float
     frozen: float
@@ -32,7 +34,7 @@ class Moment:
 
 
 class View:
-    """Keeps the last hours, and draws them when rich asks."""
+    """The demo's screen. It keeps the last hours of snapshots, and draws them when rich asks."""
 
     def __init__(self, scenario: Scenario, *, address: str, token: str) -> None:
         self._scenario = scenario
@@ -41,18 +43,18 @@ class View:
             f"Live page: {address}#token={token}\n"
             "The token in that link lets you acknowledge an alarm. Ctrl-C ends the demo."
         )
-        self._moments: deque[Moment] = deque()
+        self._snapshots: deque[Snapshot] = deque()
         self._alarms_seen: dict[str, None] = {}
 
-    def add(self, moment: Moment) -> None:
-        self._moments.append(moment)
-        self._alarms_seen |= dict.fromkeys(moment.alarms)
-        while self._moments[0].hours < moment.hours - _WINDOW_H:
-            self._moments.popleft()
+    def add(self, snapshot: Snapshot) -> None:
+        self._snapshots.append(snapshot)
+        self._alarms_seen |= dict.fromkeys(snapshot.alarms)
+        while self._snapshots[0].hours < snapshot.hours - _WINDOW_H:
+            self._snapshots.popleft()
 
     def story(self) -> str:
         """Say what the simulator is doing to the plant."""
-        now = np.array([self._moments[-1].hours])
+        now = np.array([self._snapshots[-1].hours])
         if self._scenario.during("contaminant", now)[0]:
             return "A contaminant is passing through. The spectra no longer fit the calibration."
         if self._scenario.during("fouling", now)[0]:
@@ -60,8 +62,8 @@ class View:
         return "The plant is healthy. Both predictions follow the truth."
 
     def line(self) -> str:
-        """Put the newest moment on one line, for output that isn't a terminal."""
-        now = self._moments[-1]
+        """Put the newest snapshot on one line, for output that isn't a terminal."""
+        now = self._snapshots[-1]
         return (
             f"{now.hours:5.1f} h  truth {now.truth:5.2f}  frozen {now.frozen:5.2f}  "
             f"corrected {now.corrected:5.2f}  Q/limit {now.residual:6.2f}  "
@@ -69,15 +71,15 @@ class View:
         )
 
     def summary(self) -> str:
-        if not self._moments:
+        if not self._snapshots:
             return "The demo ended before its first reading."
         return (
-            f"Played {self._moments[-1].hours:.1f} plant hours. {self._errors()}\n"
+            f"Played {self._snapshots[-1].hours:.1f} plant hours. {self._errors()}\n"
             f"Alarms raised: {', '.join(self._alarms_seen) or 'none'}."
         )
 
     def _errors(self) -> str:
-        trusted = [one for one in self._moments if one.residual <= 1 and np.isfinite(one.corrected)]
+        trusted = [one for one in self._snapshots if one.residual <= 1 and np.isfinite(one.corrected)]
         recent = [one for one in trusted if one.hours > trusted[-1].hours - _RECENT_H]
         if not recent:
             return ""
@@ -86,13 +88,15 @@ class View:
         return f"Recent RMS error: frozen {frozen:.2f}, corrected {corrected:.2f} {UNIT}."
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        if not self._moments:
+        if not self._snapshots:
             yield Text("Waiting for the monitor's first reading...")
             return
-        now = self._moments[-1]
-        hours = np.array([one.hours for one in self._moments])
+        now = self._snapshots[-1]
+        hours = np.array([one.hours for one in self._snapshots])
         first_h = max(now.hours - _WINDOW_H, 0)
-        lines = [(np.array([getattr(one, n) for one in self._moments]), style) for n, style in _LINES.items()]
+        lines = [
+            (np.array([getattr(one, n) for one in self._snapshots]), style) for n, style in _LINES.items()
+        ]
         legend = [(f"   ── {name} {getattr(now, name):5.2f}", style) for name, style in _LINES.items()]
 
         yield Text.assemble((f"Hour {now.hours:.1f}", "bold"), f"   {now.lab_values} lab values so far")

@@ -11,13 +11,15 @@ from pat_simulators.records import HOUR_US, SECOND_US, Block, LabResult
 from pat_simulators.simulation import Simulation
 from prometheus_client.parser import text_string_to_metric_families
 
-from pat_monitor.cli.demo.view import PROPERTY, Moment
+from pat_monitor.cli.demo.view import PROPERTY, Snapshot
 
 _EVERY_S = 0.2
 _TRUTHS_KEPT = 100_000  # far more than can be on their way to the monitor
 
 
-class Watch:
+class Observer:
+    """Matches each scrape of the monitor's metrics with the simulator's true value at that time."""
+
     def __init__(self, simulation: Simulation, start_us: int) -> None:
         self._simulation, self._start_us = simulation, start_us
         self._truths: deque[tuple[int, float]] = deque(maxlen=_TRUTHS_KEPT)
@@ -30,26 +32,26 @@ class Watch:
                 self._truths += zip(event.times_us.tolist(), event.truth[:, column].tolist(), strict=True)
             yield event
 
-    async def moments(self, address: str) -> AsyncGenerator[Moment, None]:
+    async def snapshots(self, address: str) -> AsyncGenerator[Snapshot, None]:
         """Scrape the monitor at `address`, and yield each time that it has a newer reading."""
         async with aiohttp.ClientSession(address, raise_for_status=True) as session:
             while True:
                 text = ""
-                with contextlib.suppress(aiohttp.ClientConnectionError):  # it is stopping, as the caller sees
+                with contextlib.suppress(aiohttp.ClientConnectionError):  # the caller notices its exit
                     async with session.get("metrics") as answer:
                         text = await answer.text()
-                if moment := self._moment(text):
-                    yield moment
+                if snapshot := self._snapshot(text):
+                    yield snapshot
                 await asyncio.sleep(_EVERY_S)
 
-    def _moment(self, text: str) -> Moment | None:
+    def _snapshot(self, text: str) -> Snapshot | None:
         samples = [
             sample
             for family in text_string_to_metric_families(text)
             for sample in family.samples
             if sample.labels.get("property", PROPERTY) == PROPERTY
         ]
-        # Of a limit, only the alarm level is kept.
+        # Each limit has a warning and an alarm level under one name. The view shows the alarm level.
         values = {one.name: one.value for one in samples if one.labels.get("level") != "warning"}
         time_us = round(values.get("pat_last_reading_timestamp_seconds", 0)) * SECOND_US
         truth = None
@@ -57,7 +59,7 @@ class Watch:
             _, truth = self._truths.popleft()
         if truth is None:
             return None
-        return Moment(
+        return Snapshot(
             hours=(time_us - self._start_us) / HOUR_US,
             truth=truth,
             frozen=values.get("pat_prediction_frozen", math.nan),

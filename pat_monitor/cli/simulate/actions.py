@@ -18,7 +18,7 @@ from pat_monitor.cli.simulate.tables import RUN_FILES, write_run, write_samples
 from pat_monitor.errors import InputError
 
 SAMPLES_FILE, CONFIGURATION_FILE = "calibration.csv", "monitor.toml"
-_LAST_WORDS_S = 1.0  # lets a client fetch the last readings before the server goes
+_LINGER_S = 1.0  # lets a client fetch the last readings before the server goes
 
 
 def this_second_us() -> int:
@@ -71,7 +71,7 @@ async def serve_until_stopped(
                 await server.wait_for_client()
             events = simulation.events(this_second_us() if start_us is None else start_us)
             await server.play(events, speed=speed, lossless=wait)
-            await asyncio.sleep(_LAST_WORDS_S)
+            await asyncio.sleep(_LINGER_S)
             click.echo(f"The scenario has ended, after {server.readings:,} readings.")
     except asyncio.CancelledError:
         pass

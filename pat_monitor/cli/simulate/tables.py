@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from pat_simulators.plant import Samples
-from pat_simulators.recording import Recording
+from pat_simulators.plant import DesignedSamples
+from pat_simulators.recording import RecordedTable
 from pat_simulators.records import SECOND_US, LabResult
 from pat_simulators.simulation import Simulation
 
@@ -30,7 +30,7 @@ def read_recording(
     period_s: float | None,
     usual_period_s: float,
     start_us: int | None,
-) -> tuple[Recording, int | None]:
+) -> tuple[RecordedTable, int | None]:
     """Return a table as a recording, with its start if it has one.
 
     Its rows keep their own times, unless `period_s` is given or they have none.
@@ -57,7 +57,7 @@ def read_recording(
                 f"{path}, line {table.lines[back[0] + 1]}: its time is not after the one before. "
                 "Sort the rows by time, or stamp them afresh with --period."
             )
-    recording = Recording(
+    recording = RecordedTable(
         times_us=times_us,
         axis=np.empty(0) if table.axis is None else table.axis,
         spectra=np.empty((len(table), 0)) if table.spectra is None else table.spectra,
@@ -78,7 +78,7 @@ def _lab_results(path: Path, targets: Sequence[str], options: ReadOptions) -> li
     return [LabResult(sampled_us=s, reported_us=r, values=values) for (s, r), values in samples.items()]
 
 
-def write_samples(path: Path, samples: Samples) -> None:
+def write_samples(path: Path, samples: DesignedSamples) -> None:
     ids = [f"S{number:03}" for number in range(1, len(samples.spectra) + 1)]
     with path.open("wb") as file:
         references = (samples.properties, samples.reference.round(3))

@@ -30,7 +30,7 @@ _UNNAMED = re.compile(r"|[bx]|v1|beta|estimate|values?|(regression|reg)?coef(f|f
 
 @dataclass(frozen=True, kw_only=True)
 class Coefficients:
-    """prediction = ((variables - centre) / scale) @ values + intercept, over the axis and then the tags."""
+    """An imported model: ((variables - centre) / scale) @ values + intercept, over axis and then tags."""
 
     source: str
     axis: Floats | None

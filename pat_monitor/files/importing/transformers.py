@@ -8,7 +8,7 @@ from pat_monitor.chemometrics import steps
 
 
 def class_of(part: Any) -> tuple[str, str]:
-    """The library and the exact class: a subclass may do anything."""
+    """Return an object's library and exact class. A subclass is not accepted, as it may do anything."""
     return type(part).__module__.partition(".")[0], type(part).__name__
 
 

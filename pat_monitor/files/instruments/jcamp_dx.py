@@ -155,7 +155,7 @@ def _line(tokens: list[str], most: int) -> tuple[list[float], bool]:
 
 
 def _time(text: str) -> datetime | None:
-    """##DATE gives no certain time: writers put its two-digit year, month and day in any order."""
+    """Read ##LONGDATE. ##DATE is not used, as writers put its year, month and day in any order."""
     with suppress(ValueError):
         if ":" in text:
             return datetime.fromisoformat(

@@ -29,7 +29,7 @@ def read_opus(file: IO[bytes]) -> Spectra:
 
     try:
         opus = brukeropus.read_opus(f"/dev/fd/{file.fileno()}" if isinstance(file.name, int) else file.name)
-    except Exception as error:  # it raises whatever its parts do
+    except Exception as error:  # the library has no error type of its own
         raise Damaged("its blocks can't be read") from error
     directory = opus.directory
     end = max((entry["start"] + entry["size"] for entry in directory.toc), default=0)
@@ -62,7 +62,7 @@ def read_opus(file: IO[bytes]) -> Spectra:
 
 
 def _time(parameters: Any) -> datetime | None:
-    """The reader's own `datetime` drops the zone."""
+    """Return when the spectrum was measured. brukeropus has a `datetime`, but it drops the zone."""
     with suppress(AttributeError, KeyError, TypeError, ValueError):
         date = parameters.dat.split("/")
         clock, _, zone = parameters.tim.partition(" ")

@@ -28,13 +28,13 @@ def read_spc(file: IO[bytes]) -> Spectra:
     log_start = int.from_bytes(data[_LOG_OFFSET], "little")
     if log_start > len(data):
         raise Damaged("it is shorter than its header says")
-    # The log and the subfiles' times are not needed, and the reader trips over sound ones.
+    # The log and the subfiles' times are not needed, and spc-io fails on some valid ones.
     data[_LOG_OFFSET] = bytes(4)
     data[0] &= ~_RANDOM_TIMES
-    stream = _Exact(data[: log_start or None])
+    stream = _LeftOverCounter(data[: log_start or None])
     try:
         raw = SpcRaw.from_bytes_io(stream)
-    except Exception as error:  # it raises whatever its parts do
+    except Exception as error:  # the library has no error type of its own
         raise Damaged("it holds fewer points than its header says") from error
     header = raw.main_header
     if header.ftflgs.TXYXYS:
@@ -60,8 +60,8 @@ def read_spc(file: IO[bytes]) -> Spectra:
     )
 
 
-class _Exact(io.BytesIO):
-    """Takes note of the bytes after the last spectrum, which the reader would only log."""
+class _LeftOverCounter(io.BytesIO):
+    """Counts the bytes left after the last spectrum, which spc-io would only log."""
 
     left_over = 0
 

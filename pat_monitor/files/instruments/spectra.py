@@ -11,11 +11,13 @@ class Damaged(Exception):
 
 
 class Unsupported(Exception):
-    """A sound file that holds something else than spectra on one axis. The text says what."""
+    """A valid file that holds something other than spectra on one axis. The message says what."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Spectra:
+    """The spectra in one instrument file, on one axis, with what the file says of their time."""
+
     axis: Floats
     values: Floats  # (spectra, points)
     quantity: str = ""  # "absorbance", "transmittance" or "reflectance", if the file says so
