@@ -3,9 +3,11 @@
 import functools
 import json
 import os
+import ssl
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
@@ -16,8 +18,6 @@ from pat_monitor.cli.config_options import chosen_stream, config_argument
 from pat_monitor.errors import InputError
 
 if TYPE_CHECKING:
-    from http.client import HTTPConnection
-
     from pat_monitor.config.site import Site
 
 TOKEN_VARIABLE = "PAT_MONITOR_TOKEN"
@@ -48,8 +48,6 @@ class Client:
         return self._ask("POST", endpoint, json.dumps(_given(body)))
 
     def _ask(self, method: str, path: str, body: str | None) -> Any:
-        from http.client import HTTPException
-
         address = self.site.http.listen
         headers = self._authorization(method)
         with closing(self._connection()) as connection:
@@ -92,10 +90,7 @@ class Client:
             'tls_certificate and tls_key under [http], or accept that by adding security = "none" there.'
         )
 
-    def _connection(self) -> "HTTPConnection":
-        import ssl
-        from http.client import HTTPConnection, HTTPSConnection
-
+    def _connection(self) -> HTTPConnection:
         http, host = self.site.http, self._host
         if http.tls_certificate is None:
             return HTTPConnection(host, http.port, timeout=_TIMEOUT_S)

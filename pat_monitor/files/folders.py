@@ -75,7 +75,8 @@ class _Watched(ABC):
         )
         self._faults: dict[str, tuple[str, Stamp]] = {}
         self._retry_s: dict[str, float] = {}
-        self._told: str | None = None
+        self._late: str | None = None  # the problem to report while spectra come too late to publish
+        self._told: str | None = None  # the problem that was last reported
 
     @abstractmethod
     def _read(self, path: Path, stamp: Stamp) -> _Found:
@@ -91,9 +92,6 @@ class _Watched(ABC):
 
     def _looks_unfinished(self, found: Delivery) -> bool:
         return False
-
-    def _other_problem(self) -> str | None:
-        return None
 
     def poll(self) -> FolderNews:
         """Read the files that are new or changed, and complete. It may block, so call it from a thread."""
@@ -111,7 +109,7 @@ class _Watched(ABC):
             self._note_removals(gone, [*removed, *self._arrivals.take_vanished()], news)
             self._faults = {name: fault for name, fault in self._faults.items() if name not in removed}
             self._read_settled(news, now_s)
-            problem = next((text for text, _ in self._faults.values()), self._other_problem())
+            problem = next((text for text, _ in self._faults.values()), self._late)
             for name in self._arrivals.restless(now_s)[:1]:
                 problem = (
                     f"{self._path / name} never stays unchanged for long enough to be read. Write new files."
@@ -262,7 +260,6 @@ class SpectraFolder(_Watched):
         self._started_us = clock.wall_us()
         self._max_delay_us = settings.max_delay_s and round(settings.max_delay_s * 1e6)
         self._lost: dict[str, str] = {}  # why each file was lost; the next reading reports the gap
-        self._late: str | None = None
 
     def _read(self, path: Path, stamp: Stamp) -> _Found:
         saved_us = stamp.mtime_ns // 1000
@@ -387,6 +384,3 @@ class SpectraFolder(_Watched):
         for name in gone:
             self._marks.pop(name, None)
         news.gone.extend(gone)
-
-    def _other_problem(self) -> str | None:
-        return self._late

@@ -179,10 +179,8 @@ def _results(table: Table, properties: Sequence[str]) -> Iterator[_Results]:
     elif long := long_form(table, properties):
         tests = set(long.tests)
         if len(table) and not any(names.spellings(name, tests) for name in properties):
-            there = ", ".join(sorted(tests)[:20])
-            log.warning(
-                "%s has no results for %s, only for: %s.", table.source, " or ".join(properties), there
-            )
+            wanted, there = " or ".join(properties), ", ".join(sorted(tests)[:20])
+            log.warning("%s has no results for %s, only for: %s.", table.source, wanted, there)
         for name in properties:
             mine = set(names.spellings(name, tests))
             rows = [row for row, test in enumerate(long.tests) if test in mine]

@@ -27,9 +27,8 @@ _QUANTITY = re.compile(r"y?|abs(orbance)?|(intensity|transmit|reflect|counts|val
 def sheet_blocks(sheet: Sheet, options: ReadOptions, *, spectra: bool = True) -> Iterator[Table]:
     """Yield at least one block, whose times are still to be read. Without `spectra`, those are skipped."""
     header = find_header(sheet)
-    if options.spectra_in == "columns" or (
-        options.spectra_in is None and _has_spectra_in_columns(sheet, header)
-    ):
+    stated = options.spectra_in
+    if stated == "columns" or (stated is None and _has_spectra_in_columns(sheet, header)):
         sheet, header = _turned(sheet, header)
     layout = find_layout(sheet, header, options)
     block = _Block(sheet, header, layout, spectra)
@@ -175,11 +174,8 @@ def _turned(sheet: Sheet, header: Header) -> tuple[Sheet, Header]:
         labels = [""] * len(labels)
     axis, *columns = zip(*rows, strict=True) if rows else [()]
     # Some programs repeat the axis before each spectrum.
-    kept = [
-        (n, label, c)
-        for n, (label, c) in enumerate(zip(labels, columns, strict=False), 2)
-        if c != axis and any(c)
-    ]
+    numbered = enumerate(zip(labels, columns, strict=False), 2)
+    kept = [(number, label, column) for number, (label, column) in numbered if column != axis and any(column)]
     if len(kept) == 1 and _QUANTITY.fullmatch(names.plain_name(kept[0][1])):
         kept = [(kept[0][0], PurePath(sheet.source).stem, kept[0][2])]
     turned: list[Row] = [(number, [label, *column]) for number, label, column in kept]

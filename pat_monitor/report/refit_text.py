@@ -47,10 +47,8 @@ def outcome(old: Calibration, title: str, pairs: Pairs, result: Refit, left_out:
 
 
 def _rows(comparison: Comparison) -> Iterator[tuple[Cell, ...]]:
-    for name, kind, contest in (
-        (comparison.name, "frozen", comparison.frozen),
-        ("", "corrected", comparison.corrected),
-    ):
+    for kind, contest in {"frozen": comparison.frozen, "corrected": comparison.corrected}.items():
+        name = comparison.name if kind == "frozen" else ""
         if contest and len(contest.old):
             both = contest.old, contest.new
             biases = (float(errors.mean()) for errors in both)

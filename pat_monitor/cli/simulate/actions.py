@@ -25,16 +25,6 @@ def this_second_us() -> int:
     return clock.wall_us() // SECOND_US * SECOND_US
 
 
-def calibrate_arguments(folder: Path) -> list[str]:
-    """Return the arguments that calibrate on the samples in `folder`."""
-    return [
-        *("calibrate", str(folder / SAMPLES_FILE)),
-        *(word for name in plant.PROPERTIES for word in ("--target", name)),
-        *(word for step in plant.PREPROCESSING for word in ("--preprocess", step)),
-        *("--output", str(folder / CALIBRATION_FILE)),
-    ]
-
-
 def write_folder(
     folder: Path, simulation: Simulation, *, port: int, start_us: int | None, force: bool
 ) -> None:
@@ -49,7 +39,10 @@ def write_folder(
         write_samples(folder / SAMPLES_FILE, plant.calibration_samples(simulation.scenario))
     click.echo(f"Wrote {', '.join(names)} to {folder}.")
     if simulated:
-        click.echo(f"Next: pat-monitor {shlex.join(calibrate_arguments(folder))}")
+        targets = " ".join(f"--target {name}" for name in plant.PROPERTIES)
+        steps = " ".join(f"--preprocess {step}" for step in plant.PREPROCESSING)
+        table, output = (shlex.quote(str(folder / name)) for name in (SAMPLES_FILE, CALIBRATION_FILE))
+        click.echo(f"Next: pat-monitor calibrate {table} {targets} {steps} --output {output}")
     else:
         click.echo(f"Next: copy your calibration to {folder / CALIBRATION_FILE}")
 

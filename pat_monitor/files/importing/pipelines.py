@@ -124,9 +124,8 @@ def _inputs(first: Any, axis: ArrayLike | None, tags: Sequence[str]) -> tuple[Gr
             "say what the pipeline takes: either the axis of its spectra, or the names of its tags."
         )
     folded = [name.casefold() for name in columns]
-    if any(
-        tag.casefold() in folded and tag.casefold() != own for tag, own in zip(tags, folded, strict=False)
-    ):
+    pairs = zip(map(str.casefold, tags), folded, strict=False)
+    if any(tag in folded and tag != own for tag, own in pairs):
         raise InputError(
             f"the pipeline was fitted on the tags in the order {', '.join(columns)}. Give that order."
         )
