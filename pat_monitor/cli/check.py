@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from pat_monitor.cli.config_options import config_argument
+from pat_monitor.errors import raise_problems
 
 
 @click.command()
@@ -19,7 +20,6 @@ def check(config: Path, offline: bool) -> None:
     import logging
 
     from pat_monitor.daemon.commissioning import examine
-    from pat_monitor.errors import raise_problems
     from pat_monitor.files.config_file import load_setup
 
     logging.getLogger("asyncua").setLevel(logging.CRITICAL)
@@ -30,6 +30,3 @@ def check(config: Path, offline: bool) -> None:
         click.echo(f"Warning: {line}")
     raise_problems(str(config), findings.problems, most=200)
     click.echo(f"{config}: no problems found{' in the files' if offline else ''}.")
-
-
-COMMANDS = [check]

@@ -47,8 +47,7 @@ def export(config: Path, stream: str | None, period: tuple[int, int], what: str)
 def _results(store: "Store", stream: str, period: tuple[int, int], *, shadow: bool) -> Iterator["Columns"]:
     from itertools import chain
 
-    from pat_monitor.monitoring.results import REVISION
-    from pat_monitor.store.export import unpack
+    from pat_monitor.store.export import tabulate
 
     ids, last_us = store.readings.calibrations(stream, *period, shadow=shadow)
     calibrations, names = {id: store.archive.load(id) for id in ids}, store.archive.names()
@@ -56,12 +55,10 @@ def _results(store: "Store", stream: str, period: tuple[int, int], *, shadow: bo
         store.readings.pages(stream, period[0], last_us), [[]]
     ):  # the header, if there are no rows
         rows = [row for row in page if row.shadow == shadow and row.calibration in ("", *ids)]
-        table = unpack(rows, calibrations)
+        table = tabulate(rows, calibrations)
         revisions = {
-            f"{name}_revision": [
-                f"{number:.0f}" if number >= 0 else "" for number in numbers[:, REVISION].tolist()
-            ]
-            for name, numbers in table.properties.items()
+            f"{name}_revision": [f"{number:.0f}" if number >= 0 else "" for number in numbers]
+            for name, numbers in zip(table.names, table.results.revision.T.tolist(), strict=True)
         }
         yield table.columns(
             extra={
@@ -89,7 +86,7 @@ def _labs(store: "Store", stream: str, period: tuple[int, int]) -> Iterator["Col
         ("timestamp", time_column(np.array([one.sampled_us for one in entries], np.int64))),
         ("reported", time_column(np.array([one.version.first_us for one in entries], np.int64))),
         ("sample_id", [one.version.sample_id for one in entries]),
-        ("property", [one.property for one in entries]),
+        ("property", [one.name for one in entries]),
         ("value", np.array([one.version.value for one in entries], np.float64)),
         ("unit", [one.version.unit for one in entries]),
         ("source", [one.version.source for one in entries]),
@@ -149,6 +146,3 @@ def _spectra(store: "Store", stream: str, period: tuple[int, int]) -> Iterator["
         columns += [] if tags is None else [(list(layout.tags), tags)]
         columns += [] if spectra is None else [(axis_names(axis), spectra.astype(np.float64))]
         yield columns
-
-
-COMMANDS = [export]

@@ -50,7 +50,6 @@ def refit(
     from pat_monitor.files.config_file import load_setup
     from pat_monitor.monitoring.setup import calibration_paths
     from pat_monitor.report import refit_text
-    from pat_monitor.station import calibration_sets
     from pat_monitor.store.refit_pairs import stored_pairs
     from pat_monitor.store.store import Store
 
@@ -60,13 +59,13 @@ def refit(
     in_use = [path for one in setup.site.streams.values() for path in calibration_paths(one)]
     check_destinations([output, report], [config, *in_use])
     with Store(setup.site.state_dir, read_only=True) as store:
-        calibration_set = calibration_sets.choose(store, name, settings, setup.calibration_sets[name])[0]
-        id = _chosen_calibration(name, calibration_set, which)
-        title = calibration_set.names[id]
+        in_use = store.notes.chosen_calibrations(name, settings, setup.calibration_sets[name])[0]
+        id = _chosen_calibration(name, in_use, which)
+        title = in_use.names[id]
         old = parse_calibration(setup.files[id][1] if id in setup.files else store.archive.file(id), title)
         targets = _chosen_targets(old, title, targets)
         recipe = _recipe(old, title, targets, components)
-        found = stored_pairs(store, name, calibration_set, old, targets, period, resample=settings.resample)
+        found = stored_pairs(store, name, in_use, old, targets, period, resample=settings.resample)
     if found.pairs is None:
         reasons = "".join(f"\n  - {count} left out: {why}" for why, count in found.left_out.most_common(10))
         raise InputError(
@@ -101,19 +100,19 @@ def refit(
         report.write_text(calibration_report(result.candidate, output.name), encoding="utf-8")
         click.echo(f"Wrote {report}")
     click.echo(
-        refit_text.next_steps(old, result, config, name, output, title if calibration_set.by_batch else None)
+        refit_text.next_steps(old, result, config, name, output, title if in_use.by_batch else None)
     )
 
 
-def _chosen_calibration(stream: str, calibration_set: "CalibrationSet", which: str | None) -> str:
-    if which is None and len(calibration_set.live) == 1:
-        return calibration_set.live[0]
-    for id in calibration_set.live:
-        if which in (id, calibration_set.names[id], f"{calibration_set.names[id]}.patcal"):
+def _chosen_calibration(stream: str, in_use: "CalibrationSet", which: str | None) -> str:
+    if which is None and len(in_use.live) == 1:
+        return in_use.live[0]
+    for id in in_use.live:
+        if which in (id, in_use.names[id], f"{in_use.names[id]}.patcal"):
             return id
     missing = "Name one with --calibration" if which is None else f"{which!r} is not a live calibration"
     raise InputError(
-        f"{missing}. Those of {stream} are: {', '.join(calibration_set.names[id] for id in calibration_set.live)}."
+        f"{missing}. Those of {stream} are: {', '.join(in_use.names[id] for id in in_use.live)}."
     )
 
 
@@ -145,6 +144,3 @@ def _recipe(old: "Calibration", title: str, targets: tuple[str, ...], components
         raise InputError(f"--components {components}: give a whole number, or auto.")
     with checking("the options"):
         return replace(recipe, components=None if components == "auto" else int(components))
-
-
-COMMANDS = [refit]

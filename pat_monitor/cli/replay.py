@@ -127,7 +127,7 @@ def replay(
             store = stack.enter_context(Store(setup.site.state_dir, read_only=True))
             script = stored_script(store, setup, period)
         run = Run(script, stack.enter_context(Store(None)))
-        if shadow and not any(lane.shadow for lane in run.lanes.values()):
+        if shadow and not any(one.shadow for one in run.calibrations.values()):
             raise InputError("--shadow needs a stream with shadow_calibrations.")
         with whole_csv(output) as writer:
             for columns in _columns(run, recording, shadow=shadow, named=configured):
@@ -157,19 +157,18 @@ def _setup(
 
 
 def _columns(run: "Run", recording: "Recording | None", *, shadow: bool, named: bool) -> Iterator["Columns"]:
-    from pat_monitor.store.export import unpack
+    from pat_monitor.store.export import tabulate
 
-    lanes = {id: lane for id, lane in run.lanes.items() if lane.shadow == shadow}
-    calibrations = {id: lane.calibration for id, lane in lanes.items()}
+    calibrations = {id: one.calibration for id, one in run.calibrations.items() if one.shadow == shadow}
     blocks = ([row for row in rows if row.shadow == shadow] for rows in run.results())
     for indexes, rows in recording.in_own_order(blocks) if recording else (([], rows) for rows in blocks):
-        table, ids = unpack(rows, calibrations), None
+        table, ids = tabulate(rows, calibrations), None
         if recording:
-            table = replace(table, times_us=recording.times_us[indexes])
+            table = replace(table, results=replace(table.results, time_us=recording.times_us[indexes]))
             ids = recording.ids and [recording.ids[index] for index in indexes]
         names = {
             "batch": [row.batch or "" for row in rows],
-            "calibration": [lanes[row.calibration].name if row.calibration else "" for row in rows],
+            "calibration": [run.calibrations[row.calibration].name if row.calibration else "" for row in rows],
         }
         yield table.columns(ids=ids, extra=names if named else None)
 
@@ -182,6 +181,3 @@ def _tell(findings: "Findings") -> None:
     click.echo("\n\n".join(lay_out(listing) for listing in listings if listing.cells), err=True)
     for note in findings.notes:
         click.echo(f"Warning: {printable(note)}", err=True)
-
-
-COMMANDS = [replay]

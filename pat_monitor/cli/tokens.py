@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 from pathlib import Path
 
 import click
@@ -21,11 +22,9 @@ def token(name: str, output: Path | None) -> None:
 
     The journal names NAME for each change that is made with it.
     """
-    import secrets
-
     from pat_monitor.chemometrics.records import checking
     from pat_monitor.config.site import Http
-    from pat_monitor.station.learning import MONITOR
+    from pat_monitor.lab.correction import MONITOR
     from pat_monitor.web.access import token_hash
 
     secret = f"pat_{secrets.token_urlsafe(32)}"
@@ -41,6 +40,3 @@ def token(name: str, output: Path | None) -> None:
         click.echo(f"The token, which is shown only now:\n\n{secret}\n", err=True)
     click.echo("Add this line under [http.tokens] in the configuration, and reload:\n", err=True)
     click.echo(f'{json.dumps(name, ensure_ascii=False)} = "{token_hash(secret)}"')
-
-
-COMMANDS = [token]

@@ -9,7 +9,7 @@ from pat_monitor.config.folders import Folder
 
 
 class _AtNode(Section):
-    """A table that may be given as its node alone."""
+    """Settings for one node. A bare node id may stand in place of the table."""
 
     node: NodeId
 
@@ -20,12 +20,14 @@ class _AtNode(Section):
 
 
 class Tag(_AtNode):
+    """A process value that a calibration takes as an input."""
+
     max_age_s: Seconds | None = None
     set_point: bool = False  # it may stand still for any time
 
 
 class Gate(_AtNode):
-    """The stream is suspended unless this tag has one of the `open_when` values."""
+    """A tag that suspends the stream unless it has one of the `open_when` values."""
 
     open_when: tuple[bool | int | float | str, ...] = Field(default=(True,), min_length=1)
 
@@ -43,6 +45,8 @@ class Batch(_AtNode):
 
 
 class Inputs(Section):
+    """Where a stream's readings come from: a server's nodes or a watched folder."""
+
     server: str | None = None
     spectrum: NodeId | None = None
     axis: NodeId | None = None
@@ -57,9 +61,8 @@ class Inputs(Section):
 
     @model_validator(mode="after")
     def _nodes_go_together(self) -> Self:
-        if self.adi and (
-            given := [key for key in ("spectrum", "axis", "counter", "gate") if getattr(self, key)]
-        ):
+        given = [key for key in ("spectrum", "axis", "counter", "gate") if getattr(self, key)]
+        if self.adi and given:
             raise ValueError(f"adi finds the {' and '.join(given)} by itself; remove one or the other")
         if self.axis and not self.spectrum:
             raise ValueError("an axis needs a spectrum; add that, or remove the axis")

@@ -11,7 +11,6 @@ from pat_monitor.config.site import Site
 from pat_monitor.daemon.watching import folders_of, open_folder
 from pat_monitor.errors import InputError
 from pat_monitor.files.arrivals import STILL_S
-from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN
 from pat_monitor.monitoring.setup import Setup
 from pat_monitor.opcua.probe import probe
 from pat_monitor.station.station import Station
@@ -21,15 +20,17 @@ from pat_monitor.web.vitals import now
 
 
 @dataclass(frozen=True)
-class Findings:
+class Checkup:
+    """What `check` found."""
+
     results: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
-async def examine(setup: Setup, *, offline: bool) -> Findings:
-    site, findings = setup.site, Findings()
-    findings.problems.extend(_file_problems(site))
+async def examine(setup: Setup, *, offline: bool) -> Checkup:
+    site, checkup = setup.site, Checkup()
+    checkup.problems.extend(_file_problems(site))
     readings: dict[str, Reading] = {}
     with Store(None) as store:
         station = Station(store, setup, now())
@@ -38,7 +39,7 @@ async def examine(setup: Setup, *, offline: bool) -> Findings:
             for pause_s in (0, STILL_S + 0.1):
                 await asyncio.sleep(pause_s)
                 found = folder.poll().delivery
-                findings.problems.extend(f"{source}: {one.problem}" for one in found.troubles if one.problem)
+                checkup.problems.extend(f"{source}: {one.problem}" for one in found.troubles if one.problem)
                 readings |= {reading.stream: reading for reading in found.readings}
         used = sorted({name for stream in site.streams.values() for name in stream.servers})
         visits = [
@@ -46,12 +47,12 @@ async def examine(setup: Setup, *, offline: bool) -> Findings:
             for name in used * (not offline)
         ]
         for visit in await asyncio.gather(*visits):
-            findings.problems.extend(visit.problems)
-            findings.warnings.extend(visit.warnings)
+            checkup.problems.extend(visit.problems)
+            checkup.warnings.extend(visit.warnings)
             readings |= visit.readings
         for reading in readings.values():
-            _score(station, reading._replace(status=reading.status & ~int(Status.BACKFILLED)), findings)
-    return findings
+            _score(station, reading._replace(status=reading.status & ~int(Status.BACKFILLED)), checkup)
+    return checkup
 
 
 def _file_problems(site: Site) -> Iterator[str]:
@@ -66,28 +67,26 @@ def _file_problems(site: Site) -> Iterator[str]:
         yield "http: nobody can read from this address; add a token, or set read_without_token = true"
 
 
-def _score(station: Station, reading: Reading, findings: Findings) -> None:
+def _score(station: Station, reading: Reading, checkup: Checkup) -> None:
     station.deliver(Delivery(readings=[reading]), now())
     stream = station.streams[reading.stream]
-    if (stream.status or 0) & Status.NO_CALIBRATION:
-        findings.problems.append(
-            f"streams.{stream.name}: no calibration applies to the batch {reading.batch!r}"
-        )
-    for lane in stream.active:
-        if (result := lane.latest) is None:
+    if (stream.state.status or 0) & Status.NO_CALIBRATION:
+        checkup.problems.append(f"streams.{stream.name}: no calibration applies to the batch {reading.batch!r}")
+    for running in stream.active:
+        if (result := running.latest) is None:
             continue
-        where = f"streams.{stream.name}: {lane.name}"
+        where, calibration = f"streams.{stream.name}: {running.name}", running.calibration
         if result.status & UNUSABLE and not result.status & Status.SUSPENDED:
-            misfit, unusable = lane.binding.problem if lane.layout else "", status_text(result.status)
-            findings.problems.append(f"{where}: {misfit or f'the reading is unusable: {unusable}'}")
+            problem = result.problem or f"the reading is unusable: {status_text(result.status)}"
+            checkup.problems.append(f"{where}: {problem}")
             continue
         parts = [
-            f"{known.name} = {result.number(column, FROZEN):.6g} {known.unit or ''}".strip()
-            for column, known in enumerate(lane.calibration.properties)
+            f"{known.name} = {result.value(column):.6g} {known.unit or ''}".strip()
+            for column, known in enumerate(calibration.properties)
         ] + [
-            f"{name} {result.numbers[DIAGNOSTICS.index(name)]:.3g} (limit {limit.alarm:.3g})"
-            for name, limit in lane.calibration.limits.items()
+            f"{name} {result.diagnostic(name):.3g} (limit {limit.alarm:.3g})"
+            for name, limit in calibration.limits.items()
             if name in ("q", "t2")
         ]
         shown = [] if result.status & UNUSABLE else parts
-        findings.results.append(f"{where}: {', '.join([*shown, status_text(result.status)])}")
+        checkup.results.append(f"{where}: {', '.join([*shown, status_text(result.status)])}")

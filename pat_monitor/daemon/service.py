@@ -18,7 +18,7 @@ from pat_monitor.daemon.sources import Sources
 from pat_monitor.daemon.systemd import notify
 from pat_monitor.errors import InputError, raise_problems
 from pat_monitor.files.config_file import load_setup
-from pat_monitor.station.learning import MONITOR
+from pat_monitor.lab.correction import MONITOR
 from pat_monitor.station.station import Station
 from pat_monitor.store.database import StoreError
 from pat_monitor.store.retention import trim

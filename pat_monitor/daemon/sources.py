@@ -11,7 +11,7 @@ from pat_monitor.config.streams import Stream
 from pat_monitor.daemon.watching import folders_of, watch
 from pat_monitor.lab.versions import Origin
 from pat_monitor.monitoring import writeback
-from pat_monitor.monitoring.stream import StreamState
+from pat_monitor.monitoring.stream import RunningStream
 from pat_monitor.monitoring.troubles import link_source
 from pat_monitor.opcua.link import Link
 from pat_monitor.station.station import Station
@@ -25,16 +25,16 @@ _Address = tuple[str | None, str]  # a server's name, and a node
 class _LastTimes(Mapping[str, int]):
     """Each stream's newest reading, as it is whenever a link asks."""
 
-    def __init__(self, streams: Mapping[str, StreamState]) -> None:
+    def __init__(self, streams: Mapping[str, RunningStream]) -> None:
         self._streams = streams
 
     def __getitem__(self, name: str) -> int:
-        if (last_us := self._streams[name].last_us) is None:
+        if (last_us := self._streams[name].state.last_us) is None:
             raise KeyError(name)
         return last_us
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name, stream in self._streams.items() if stream.last_us is not None)
+        return (name for name, stream in self._streams.items() if stream.state.last_us is not None)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -60,8 +60,7 @@ class Sources:
         self._station, self._vitals = station, vitals
         self._links: dict[str, Link] = {}
         self._running: dict[str, tuple[object, asyncio.Task[None]]] = {}  # by source: its settings and task
-        self._writing: dict[str, StreamState] = {}
-        self._written: dict[str, Stream] = {}  # their settings, as the links know them
+        self._written: dict[str, Stream] = {}  # the streams that write, as the links know them
         self._uses: dict[_Address, object] = {}  # of the nodes that may be written now
         self._heartbeat = 0
 
@@ -71,8 +70,7 @@ class Sources:
         servers = {name: site.servers[name] for stream in site.streams.values() for name in stream.servers}
         folders = folders_of(station)
         wanted = {**{link_source(name): server for name, server in servers.items()}, **folders}
-        self._writing = {name: one for name, one in station.streams.items() if one.settings.write_nodes}
-        written = {name: stream.settings for name, stream in self._writing.items()}
+        written = {name: settings for name, settings in site.streams.items() if settings.write_nodes}
         uses = _uses(written, servers)
         await self._leave_nodes(uses)
         outdated = [source for source, (old, _) in self._running.items() if wanted.get(source) != old]
@@ -111,24 +109,22 @@ class Sources:
     def deliver(self, delivery: Delivery, source: str, origin: Origin) -> None:
         began = now()
         self._station.deliver(delivery, began, source, origin)
-        if self._writing:
-            touched = {reading.stream for reading in delivery.readings} | {
-                t.subject for t in delivery.troubles
-            }
-            self._write([self._writing[name] for name in touched & self._writing.keys()], None)
+        if self._written:
+            touched = {one.stream for one in delivery.readings} | {one.subject for one in delivery.troubles}
+            self._write(touched & self._written.keys(), None)
         self._vitals.delivered(delivery, began.steady_s, steady_s())
 
     def beat(self) -> None:
         """Write every node again, so that each is right soon after a link is back or a value goes stale."""
         self._heartbeat += 1
-        self._write(self._writing.values(), self._heartbeat)
+        self._write(self._written, self._heartbeat)
 
-    def _write(self, streams: Iterable[StreamState], heartbeat: int | None) -> None:
-        at = now()
+    def _write(self, names: Iterable[str], heartbeat: int | None) -> None:
+        at, streams = now(), self._station.streams
         outputs = [
             one
-            for stream in streams
-            for one in writeback.outputs(stream, at, heartbeat=heartbeat)
+            for name in streams.keys() & names
+            for one in writeback.outputs(streams[name], at, heartbeat=heartbeat)
             if (one.server, one.node) in self._uses
         ]
         for link in self._links.values() if outputs else ():

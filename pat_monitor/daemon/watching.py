@@ -21,6 +21,8 @@ _POLL_S = 1.0
 
 
 class Watched(NamedTuple):
+    """A folder that a stream reads."""
+
     stream: str
     settings: Folder | LabFolder
     names: tuple[str, ...]  # the tags or the properties to look for
@@ -32,7 +34,7 @@ def folders_of(station: Station) -> dict[str, Watched]:
     for name, stream in station.streams.items():
         if stream.settings.folder:
             found[f"streams.{name}.folder"] = Watched(
-                name, stream.settings.folder, stream.admission.tag_names
+                name, stream.settings.folder, stream.input.tag_names
             )
         if stream.settings.lab and stream.settings.lab.folder:
             found[f"streams.{name}.lab.folder"] = Watched(name, stream.settings.lab.folder, stream.properties)

@@ -42,6 +42,8 @@ _AGAIN = -1  # in place of a mark's size: the file is to be read again
 
 
 class FolderNews(NamedTuple):
+    """What one poll of a watched folder found."""
+
     delivery: Delivery
     marks: dict[str, Mark]  # to keep once the delivery is stored, and to pass as `seen` after a restart
     gone: list[str]  # names whose marks can be dropped
@@ -51,13 +53,13 @@ class _Found(NamedTuple):
     """What is new in a file."""
 
     delivery: Delivery
-    mark: Mark  # after its size and time of change
+    mark: Mark  # the part that follows the file's size and time of change
     checksums: Sequence[int] = ()  # of each reading
     own_times: bool = False  # False where the file's time of change stands in
 
 
 class _Watched(ABC):
-    """Unless `patient`, a file that looks unfinished is judged at once, as `check` needs."""
+    """A watched folder. Unless `patient`, it doesn't wait for a file that looks unfinished."""
 
     _KIND: ClassVar[Literal["node", "lab_source"]]
 
@@ -73,11 +75,12 @@ class _Watched(ABC):
         )
         self._faults: dict[str, tuple[str, Stamp]] = {}
         self._retry_s: dict[str, float] = {}
-        self._told: str | None = None
+        self._late: str | None = None  # the problem to report while spectra come too late to publish
+        self._told: str | None = None  # the problem that was last reported
 
     @abstractmethod
     def _read(self, path: Path, stamp: Stamp) -> _Found:
-        """It must change no state, as the file may turn out to be unfinished."""
+        """Return what is new in a file. This must change no state, as the file may be unfinished."""
 
     @abstractmethod
     def _accept(self, name: str, found: _Found, stamp: Stamp, news: FolderNews) -> None:
@@ -85,13 +88,10 @@ class _Watched(ABC):
 
     @abstractmethod
     def _note_removals(self, gone: list[str], unread: list[str], news: FolderNews) -> None:
-        """Take note of files that were removed after they were read, and before."""
+        """Take note of removed files: `gone` ones had been read, and `unread` ones had not."""
 
     def _looks_unfinished(self, found: Delivery) -> bool:
         return False
-
-    def _other_problem(self) -> str | None:
-        return None
 
     def poll(self) -> FolderNews:
         """Read the files that are new or changed, and complete. It may block, so call it from a thread."""
@@ -109,7 +109,7 @@ class _Watched(ABC):
             self._note_removals(gone, [*removed, *self._arrivals.take_vanished()], news)
             self._faults = {name: fault for name, fault in self._faults.items() if name not in removed}
             self._read_settled(news, now_s)
-            problem = next((text for text, _ in self._faults.values()), self._other_problem())
+            problem = next((text for text, _ in self._faults.values()), self._late)
             for name in self._arrivals.restless(now_s)[:1]:
                 problem = (
                     f"{self._path / name} never stays unchanged for long enough to be read. Write new files."
@@ -127,10 +127,8 @@ class _Watched(ABC):
         delivery, started_s = news.delivery, clock.steady_s()
         for name, stamp, still_s in self._arrivals.settled(now_s, 1000 * (clock.wall_us() - _PRESENT_US)):
             self._take(name, stamp, still_s >= self._patience_s, news, now_s)
-            if (
-                clock.steady_s() - started_s > _POLL_S
-                or len(delivery.readings + delivery.lab_values) > _POLL_EVENTS
-            ):
+            events = len(delivery.readings) + len(delivery.lab_values)
+            if events > _POLL_EVENTS or clock.steady_s() - started_s > _POLL_S:
                 break
 
     def _take(self, name: str, stamp: Stamp, waited: bool, news: FolderNews, now_s: float) -> None:
@@ -155,19 +153,17 @@ class _Watched(ABC):
 
 
 def _ends_in_a_number(path: Path) -> bool:
-    """Text that stops without a line end may have stopped in the middle of its last value."""
+    """Whether a file is text with no final line end, and so may be cut off within its last value."""
     with opened(path) as file:
         file.seek(max(0, file.seek(0, 2) - 4))
-        end = (
-            file.read().replace(b"\0", b"")
-            if path.suffix.lower() in (".csv", ".txt", ".tsv")
-            else file.read()
-        )
+        end = file.read()
+    if path.suffix.lower() in (".csv", ".txt", ".tsv"):
+        end = end.replace(b"\0", b"")  # it may be UTF-16
     return len(end) > 1 and end.isascii() and end.decode().isprintable()
 
 
 class LabExports(_Watched):
-    """Each export's mark ends with an `ExportMark`. One from release 0.1.0 has only the size and the time."""
+    """A watched folder of lab exports. A file's mark ends with an `ExportMark`, except from release 0.1.0."""
 
     _KIND = "lab_source"
 
@@ -180,7 +176,7 @@ class LabExports(_Watched):
         outdated = {n: m for n, m in seen.items() if m[2:] and m[2]["settings"] != self._settings}
         again = {name: [_AGAIN, *mark[1:]] for name, mark in outdated.items()}
         super().__init__(stream, settings, {**seen, **again}, patient)
-        self._old_contents: dict[str, str | None] = {}  # of the files whose marks don't say
+        self._old_contents: dict[str, str | None] = {}  # digests of files whose marks, from 0.1.0, have none
 
     def _read(self, path: Path, stamp: Stamp) -> _Found:
         values = read_lab(
@@ -245,9 +241,9 @@ def _unchanged_content(path: Path, stamp: Stamp) -> str | None:
 
 
 class SpectraFolder(_Watched):
-    """A file is one spectrum, or a table with times that may grow.
+    """A watched folder of spectra. A file is one spectrum, or a table with times that may grow.
 
-    Its mark ends with its last time, a CRC of its numbers and one of its last row, which 0.1.0 left out.
+    A file's mark ends with its last time, a CRC of its numbers, and a CRC of its last row (not from 0.1.0).
     """
 
     _KIND = "node"
@@ -263,8 +259,7 @@ class SpectraFolder(_Watched):
         self._newest_us = max(self._taken, default=0)
         self._started_us = clock.wall_us()
         self._max_delay_us = settings.max_delay_s and round(settings.max_delay_s * 1e6)
-        self._lost: dict[str, str] = {}  # by name: what became of it. The next reading ends their gap
-        self._late: str | None = None
+        self._lost: dict[str, str] = {}  # why each file was lost; the next reading reports the gap
 
     def _read(self, path: Path, stamp: Stamp) -> _Found:
         saved_us = stamp.mtime_ns // 1000
@@ -288,7 +283,7 @@ class SpectraFolder(_Watched):
             return _Found(Delivery(), mark)  # it was only touched, or copied over itself
         own = own_times(table, options, saved_us)
         times_us = own or [saved_us]
-        if own and table.whole_minutes:  # which several spectra may share
+        if own and table.whole_minutes:  # several spectra may share such a time
             if whole == last_checksum and own[0] <= last_us < own[0] + 2 * _MINUTE_US:
                 return _Found(Delivery(), mark)
             times_us = [saved_us] if own[0] <= saved_us < own[0] + 2 * _MINUTE_US else own
@@ -329,7 +324,7 @@ class SpectraFolder(_Watched):
         return _Found(delivery, end, list(checksums.values()), bool(own))
 
     def _looks_unfinished(self, found: Delivery) -> bool:
-        """A paused writer leaves too few points or, if it set the file's size first, zeros."""
+        """Whether the last spectrum is short or ends in zeros, as when its writer has paused."""
         if not found.readings or (spectrum := found.readings[-1].spectrum) is None:
             return False
         return (self._axis is not None and len(spectrum) < len(self._axis)) or not spectrum[-4:].any()
@@ -379,7 +374,7 @@ class SpectraFolder(_Watched):
             if not stamp.mtime_ns <= failed.mtime_ns <= future_ns:
                 del self._faults[name]
                 mark = self._marks.get(name, [0, 0, 0, 0])
-                if mark[:2] != [_AGAIN, failed.mtime_ns]:  # or else it is in a gap already
+                if mark[:2] != [_AGAIN, failed.mtime_ns]:  # otherwise it was reported already
                     self._lost[name] = "could not be read"
                     self._marks[name] = news.marks[name] = [_AGAIN, failed.mtime_ns, *mark[2:]]
 
@@ -394,6 +389,3 @@ class SpectraFolder(_Watched):
         for name in gone:
             self._marks.pop(name, None)
         news.gone.extend(gone)
-
-    def _other_problem(self) -> str | None:
-        return self._late

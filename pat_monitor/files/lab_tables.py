@@ -23,12 +23,13 @@ from pat_monitor.files.lab_columns import (
     without_ignored,
 )
 from pat_monitor.files.long_form import long_form
-from pat_monitor.files.numerals import UnclearNumber, is_number
+from pat_monitor.files.numerals import is_number
 from pat_monitor.files.read_options import DEFAULTS, ReadOptions
 from pat_monitor.files.table import Table
 from pat_monitor.files.tables import read_table
 from pat_monitor.files.time_columns import joined_times, time_columns
-from pat_monitor.files.times import Times, UnclearTime, read_times, with_header_zone
+from pat_monitor.files.times import Times, read_times, with_header_zone
+from pat_monitor.files.unclear import located
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +115,7 @@ def read_lab(
 
 
 def _without_replaced(values: list[LabValue]) -> list[LabValue]:
-    """A cancelled result that is listed beside its repeat must not withdraw the repeat."""
+    """Drop a cancelled result that is listed beside its repeat, so that it doesn't withdraw the repeat."""
     valid = {(v.property, v.sampled_us, v.reported_us) for v in values if not v.withdrawn}
     return [v for v in values if not v.withdrawn or (v.property, v.sampled_us, v.reported_us) not in valid]
 
@@ -178,10 +179,8 @@ def _results(table: Table, properties: Sequence[str]) -> Iterator[_Results]:
     elif long := long_form(table, properties):
         tests = set(long.tests)
         if len(table) and not any(names.spellings(name, tests) for name in properties):
-            there = ", ".join(sorted(tests)[:20])
-            log.warning(
-                "%s has no results for %s, only for: %s.", table.source, " or ".join(properties), there
-            )
+            wanted, there = " or ".join(properties), ", ".join(sorted(tests)[:20])
+            log.warning("%s has no results for %s, only for: %s.", table.source, wanted, there)
         for name in properties:
             mine = set(names.spellings(name, tests))
             rows = [row for row, test in enumerate(long.tests) if test in mine]
@@ -205,10 +204,8 @@ def _numbers(table: Table, results: _Results) -> tuple[list[float], list[str]]:
     for n, cell in enumerate(cells):
         if (match := _WITH_UNIT.fullmatch(cell)) and is_number(match[1]):
             cells[n], units[n] = match[1], match[2] or match[3]
-    try:
+    with located(lambda n: table.where(results.rows[n], results.column)):
         return table.numerals.read(cells, lenient=True).tolist(), units
-    except UnclearNumber as error:
-        raise InputError(f"{table.where(results.rows[error.index], results.column)}: {error}") from None
 
 
 def _times(
@@ -220,7 +217,7 @@ def _times(
     if not drawn_names:
         raise InputError(
             f"{table.source} has no column with the date and time at which each sample was drawn. "
-            "Name it timestamp, or state it with --time-column."
+            f"Name it timestamp, or state it with {options.flag_prefix}time-column."
         )
     drawn = joined_times(*map(table.labels, drawn_names))
     told_names = time_columns({n: c for n, c in others.items() if n not in drawn_names}, names.REPORT_TIMES)
@@ -229,10 +226,8 @@ def _times(
 
     def read(column: list[str], headers: Sequence[str], own: list[int], repeats: bool) -> Times:
         zoned = with_header_zone(options, map(table.units.get, (*headers, *drawn_names)))
-        try:
+        with located(lambda n: table.where(own[n])):
             return read_times([column[row] for row in own], zoned, beside=[*drawn, *told], repeats=repeats)
-        except UnclearTime as error:
-            raise InputError(f"{table.where(own[error.index])}: {error}") from None
 
     sampled, reported = read(drawn, drawn_names, rows, repeats), read(told, told_names, told_rows, True)
     # A result that has only its day was known by the end of it.

@@ -24,7 +24,9 @@ _UNKNOWN_PATIENCE_US = 7 * 86_400_000_000
 def in_force(track: Track) -> InForce:
     subject, progress, revision = track.subject, track.progress, track.revision
     # The same correction may have been both read from the store and learned again. One copy is enough.
-    correction = (progress.accepted if progress.digest == revision.digest else revision.correction) or Uncorrected()
+    correction = (
+        progress.accepted if progress.digest == revision.digest else revision.correction
+    ) or Uncorrected()
     proposal = None
     if track.needs_release and progress.releasable:
         proposal = progress.learned
@@ -51,12 +53,18 @@ def _alarms(track: Track) -> dict[str, str]:
     elif track.contradicted and (not lab.moves_value or (lab.mode == "approve" and track.open_proposal)):
         messages["lab_disagrees"] = "The last two lab values lie far to one side of the prediction"
     if track.unconfirmed:
-        messages["correction_unconfirmed"] = "A lab value lies far from the prediction, and no other bears it out"
+        messages["correction_unconfirmed"] = (
+            "A lab value lies far from the prediction, and no other bears it out"
+        )
     elif track.untested:
-        messages["correction_unconfirmed"] = "The lab found another calibration far off, and has yet to test this one"
+        messages["correction_unconfirmed"] = (
+            "The lab found another calibration far off, and has yet to test this one"
+        )
     if track.step:
         step = f"a step of {track.step:+.4g}"
-        messages["correction_stepped"] = f"The correction has followed {step} that left no trace in the readings"
+        messages["correction_stepped"] = (
+            f"The correction has followed {step} that left no trace in the readings"
+        )
     if recalibration_advised(frozen, corrected):
         messages["recalibration_advised"] = "The calibration has drifted too far from the lab"
     if lab.moves_value and track.progress.held:
@@ -93,7 +101,9 @@ def expectation(
     return LabExpectation(
         last_us=last_us,
         patience_us=patience_us(sampled_us, reported_us, tracks[0].subject.lab.overdue_s),
-        unused=f"The last {len(faults)} lab values were held back. Of the newest: {faults[0]}" if unused else None,
+        unused=f"The last {len(faults)} lab values were held back. Of the newest: {faults[0]}"
+        if unused
+        else None,
     )
 
 

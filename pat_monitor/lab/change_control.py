@@ -44,7 +44,9 @@ class Intervention:
         if self.kind == "approve":
             return track if track.behind else track.adopt(by)
         # What the pairs since a reset propose still needs its approval.
-        return track.adopt(by) if track.subject.lab.mode == "automatic" and not track.behind else track.clear(by)
+        return (
+            track.adopt(by) if track.subject.lab.mode == "automatic" and not track.behind else track.clear(by)
+        )
 
 
 def approval(stream: RunningStream, tracks: Iterable[Track], proposal: str) -> tuple[Track, Intervention]:
@@ -82,7 +84,9 @@ def require_past(state: StreamState, time_us: int, what: str, now: Now) -> None:
 
 def require_earlier_revision(track: Track, number: int) -> None:
     if not track.subject.lab.moves_value:
-        raise InputError(f"{track.key.stream} is in {track.subject.lab.mode} mode, so no correction is in force.")
+        raise InputError(
+            f"{track.key.stream} is in {track.subject.lab.mode} mode, so no correction is in force."
+        )
     if not 0 <= number < track.revision.number:
         raise InputError(
             f"{track.key.property} is at revision {track.revision.number}. "
@@ -93,7 +97,9 @@ def require_earlier_revision(track: Track, number: int) -> None:
 def rollback(track: Track, target: Revision, last_serial: int, first_since_us: int | None) -> Intervention:
     """Set aside the lab values that came after `target`, of which the first was drawn at `first_since_us`."""
     control = replace(target.control, set_aside=(*target.control.set_aside, (target.serial, last_serial)))
-    relearn_us = first_since_us if first_since_us is not None and target.control == track.control else EARLIEST_US
+    relearn_us = (
+        first_since_us if first_since_us is not None and target.control == track.control else EARLIEST_US
+    )
     return Intervention(kind="roll back", control=control, relearn_us=relearn_us, target=target)
 
 
@@ -110,7 +116,9 @@ def endorse(requests: Mapping[str, Request], wanted: str, by: Request) -> tuple[
     return seconded, waiting if seconded else waiting | {wanted: by}
 
 
-def replaced_by(stream: RunningStream, candidate: RunningCalibration, named: str | None) -> RunningCalibration:
+def replaced_by(
+    stream: RunningStream, candidate: RunningCalibration, named: str | None
+) -> RunningCalibration:
     """The live calibration whose place a promoted one takes."""
     if stream.plan.pending:
         raise InputError(f"{stream.name} has changed calibrations that await approval. Approve those first.")

@@ -31,7 +31,13 @@ class Confirmation:
     surprises: Sequence[float] = ()  # their sizes
 
     def after(
-        self, surprise: float, move: float, *, error: float | None, q: float | None, q_limit: float | None,
+        self,
+        surprise: float,
+        move: float,
+        *,
+        error: float | None,
+        q: float | None,
+        q_limit: float | None,
         independent: bool = True,
     ) -> "Confirmation":
         """Take a lab value that lay `surprise` from the corrected prediction, and moved that by `move`.

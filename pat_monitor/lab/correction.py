@@ -178,7 +178,9 @@ class Track:
     @property
     def needs_release(self) -> bool:
         """Whether a step waits for a person."""
-        return self.subject.lab.moves_value and not self.behind and (self.progress.releasable or bool(self.step))
+        return (
+            self.subject.lab.moves_value and not self.behind and (self.progress.releasable or bool(self.step))
+        )
 
     @property
     def awaiting_approval(self) -> str | None:

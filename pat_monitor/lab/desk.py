@@ -82,7 +82,9 @@ class Desk:
     def enter_batch(self, reading: Reading, settings: Stream) -> None:
         resets = self.batch is not None and settings.batch and settings.batch.on_change == "reset"
         if resets or not self.new_batch:
-            self.new_batch = BatchChange(reading.time_us, f"the batch changed to {reading.batch}" if resets else "")
+            self.new_batch = BatchChange(
+                reading.time_us, f"the batch changed to {reading.batch}" if resets else ""
+            )
         self.batch = reading.batch
 
     def due_after(self, reading: Reading) -> bool:

@@ -96,7 +96,9 @@ def by_person(
     """The value to record, or why there is none. A refusal is an InputError, which quotes the time `sampled`."""
     old = standing(before) if before else None
     if old is None and intent in ("correct", "withdraw"):
-        raise InputError(f"No {value.property} value was sampled at that time. Give the time exactly as listed.")
+        raise InputError(
+            f"No {value.property} value was sampled at that time. Give the time exactly as listed."
+        )
     if old and not old.doubt and intent not in ("correct", "withdraw"):
         if old.content == (value.value, value.text, value.unit or old.unit, False):
             return "repeat"  # it is no news, and must not undo a rollback

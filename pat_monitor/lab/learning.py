@@ -170,7 +170,9 @@ def _taught(
         confirmation=confirmation,
     )  # fmt: skip
     if caps.cap is not None and not abs(shift) <= caps.cap:
-        return replace(after, held=f"a correction of {shift:+.4g} is past the cap of {caps.cap:g}", releasable=False)
+        return replace(
+            after, held=f"a correction of {shift:+.4g} is past the cap of {caps.cap:g}", releasable=False
+        )
     if caps.step_cap is not None and sampled_us not in track.control.released_us:
         step = shift - (float(progress.accepted.apply(features)[0][0]) if progress.accepted else 0.0)
         if not abs(step) <= caps.step_cap:
@@ -192,7 +194,10 @@ def conclude(track: Track, lesson: Lesson, own: Comparisons, others: Comparisons
     While it has fewer than two, `others` are the last of the stream's other calibrations.
     """
     known, mode = track.subject.known, track.subject.lab.mode
-    predictions = {"frozen": (own.frozen, own.frozen_half_width), "corrected": (own.corrected, own.corrected_half_width)}
+    predictions = {
+        "frozen": (own.frozen, own.frozen_half_width),
+        "corrected": (own.corrected, own.corrected_half_width),
+    }
     if mode in ("approve", "shadow"):  # in automatic mode the proposal is what is published
         predictions["proposed"] = own.proposed, own.proposed_half_width
     borne_out = len(own.value) > 0 and not _far_off(own.value, own.frozen, own.frozen_half_width, 1)

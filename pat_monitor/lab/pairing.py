@@ -116,9 +116,14 @@ def _match(
     lab: Lab, gated: bool,
 ) -> Match:  # fmt: skip
     times, status = results.time_us, results.status
-    pair, target_us = Pair(sampled_us=sampled_us, reading_us=int(times[nearest])), sampled_us - round(lab.lag_s * 1e6)
+    pair, target_us = (
+        Pair(sampled_us=sampled_us, reading_us=int(times[nearest])),
+        sampled_us - round(lab.lag_s * 1e6),
+    )
     spacing_us = float(np.median(np.diff(times))) if len(times) > 2 else 0.0
-    tolerance_us = lab.tolerance_s * 1e6 if lab.tolerance_s else max(spacing_us, _LEAST_TOLERANCE_US * (not gated))
+    tolerance_us = (
+        lab.tolerance_s * 1e6 if lab.tolerance_s else max(spacing_us, _LEAST_TOLERANCE_US * (not gated))
+    )
     # A clock is known to be off only after some readings, so those that follow speak for this one.
     clock = int(np.bitwise_or.reduce(status[nearest:])) & _CLOCK_OFF
     run = _run(around, status, nearest, spacing_us if gated else 0.0)
@@ -141,7 +146,9 @@ def _match(
     )
     if clock and (any(moving) or len(run) < len(times)):
         return Match(pair=replace(pair, hold=hold(Reason.CLOCK_INEXACT)))
-    mean = results.with_numbers(times[[nearest]], status[[nearest]], lambda one: one[rows].mean(0, keepdims=True))
+    mean = results.with_numbers(
+        times[[nearest]], status[[nearest]], lambda one: one[rows].mean(0, keepdims=True)
+    )
     return Match(
         pair=replace(pair, moving=moving, published=mean),
         times_us=times[rows].tolist(),
@@ -175,7 +182,9 @@ def _stands_out(results: Results, usable: Ints, row: int) -> bool:
     if not (status := int(results.status[row])) & _ANY_OUTLIER:
         return False
     at = int(np.searchsorted(usable, row))
-    sides = [s for s in (usable[max(at - NEIGHBOURS, 0) : at], usable[at + 1 : at + 1 + NEIGHBOURS]) if len(s)]
+    sides = [
+        s for s in (usable[max(at - NEIGHBOURS, 0) : at], usable[at + 1 : at + 1 + NEIGHBOURS]) if len(s)
+    ]
     if not sides:
         return False
     if status & Status.OTHER_OUTLIER:

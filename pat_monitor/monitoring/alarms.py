@@ -1,12 +1,17 @@
 """Alarm states, modelled on ISA-18.2: acknowledgement, shelving and suppression of consequences."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from pat_monitor.errors import InputError
 from pat_monitor.monitoring.alarm_kinds import CLEARED_BY_ACKNOWLEDGING, KINDS, Health
+
+Happening = Literal[
+    "raised", "cleared", "acknowledged", "shelved", "unshelved", "suppressed", "unsuppressed", "moved", "removed"
+]  # fmt: skip
 
 LONGEST_SHELF_S = 30 * 86_400
 _WORST_FIRST = (Health.FAILURE, Health.OUT_OF_SPECIFICATION, Health.MAINTENANCE_REQUIRED)
@@ -42,7 +47,7 @@ class AlarmChange:
     """Something that happened to an alarm, for the journal."""
 
     alarm: Alarm  # as it is afterwards
-    what: str
+    what: Happening
     time_us: int
     who: str = "monitor"
     why: str = ""
@@ -55,6 +60,7 @@ class AlarmBoard:
         self._by_stream: dict[str, dict[tuple[str, str], Alarm]] = {}
         self._causes: dict[str, tuple[str, ...]] = {}
         self.changes: list[AlarmChange] = []
+        self.listeners: list[Callable[[AlarmChange], None]] = []  # each is told of every change
         self.annunciations: Counter[tuple[str, str]] = Counter()  # by stream and kind
         for alarm in restored:
             self._by_stream.setdefault(alarm.stream, {})[alarm.kind, alarm.subject] = alarm
@@ -132,7 +138,11 @@ class AlarmBoard:
     def keep_only(self, streams: Container[str], servers: Container[str], now_us: int) -> None:
         """Forget the alarms of streams and servers that are no longer configured."""
         for alarm in self.listed():
-            if alarm.stream not in streams if alarm.stream else alarm.subject and alarm.subject not in servers:
+            if (
+                alarm.stream not in streams
+                if alarm.stream
+                else alarm.subject and alarm.subject not in servers
+            ):
                 self.remove(alarm, now_us)
 
     def rename(self, old: str, new: str, now_us: int) -> None:
@@ -176,10 +186,10 @@ class AlarmBoard:
     def _suppress(self, stream: str, now_us: int) -> None:
         for alarm in self.of(stream):
             if alarm.active and (suppressed := self._has_cause(alarm)) != alarm.suppressed:
-                what = "suppressed" if suppressed else "unsuppressed"
+                what: Happening = "suppressed" if suppressed else "unsuppressed"
                 self._change(replace(alarm, suppressed=suppressed), what, now_us)
 
-    def _change(self, new: Alarm, what: str, now_us: int, who: str = "monitor", why: str = "") -> None:
+    def _change(self, new: Alarm, what: Happening, now_us: int, who: str = "monitor", why: str = "") -> None:
         alarms, key = self._by_stream[new.stream], (new.kind, new.subject)
         old = alarms.get(key)
         if new.annunciated and not (old and old.annunciated):
@@ -190,3 +200,5 @@ class AlarmBoard:
         else:
             alarms.pop(key, None)
         self.changes.append(AlarmChange(alarm=new, what=what, time_us=now_us, who=who, why=why))
+        for listener in self.listeners:
+            listener(self.changes[-1])

@@ -3,10 +3,10 @@
 from math import inf
 
 from pat_monitor.acquisition.events import Now, Reading
-from pat_monitor.config.streams import Stream
 from pat_monitor.acquisition.lead import Lead
 from pat_monitor.acquisition.timeline import CLOCKS_DIFFER_S
 from pat_monitor.chemometrics.status import Status
+from pat_monitor.config.streams import Stream
 
 INEXACT_S = 60.0  # sampling times are seldom noted any closer
 _DIFFERS, _INEXACT = int(Status.CLOCK_DIFFERS), int(Status.CLOCK_INEXACT)

@@ -50,7 +50,9 @@ def corrected(results: Results, scores: Scores, in_force: Sequence[Sequence[InFo
         flags[unconfirmed > 0] |= int(Status.CORRECTION_UNCONFIRMED)
         flags[~np.isfinite(shifts + values)] |= int(Status.NOT_FINITE)
     flags[results.status & UNUSABLE != 0] = 0
-    new = replace(results, status=results.status | flags, value=value, half_width=half_width, revision=revision)
+    new = replace(
+        results, status=results.status | flags, value=value, half_width=half_width, revision=revision
+    )
     if (broken := flags & int(Status.NOT_FINITE) != 0).any():
         return new.with_numbers(new.time_us, new.status, lambda column: np.where(broken, np.nan, column.T).T)
     return new

@@ -73,7 +73,9 @@ class InputChecks:
         self.tag_names, self.habits = tag_names, habits
         self._layouts, self._stated_s = Layouts(tag_names), stated_silence_s(settings)
         self._delays: dict[str, Debounce] = {
-            kind: before._delays[kind] if before else Debounce(settings.alarms, on=board.is_active(name, kind))
+            kind: before._delays[kind]
+            if before
+            else Debounce(settings.alarms, on=board.is_active(name, kind))
             for kind in ("bad_data", "frozen")
         }
         self._calm = False  # whether an ordinary reading would change no alarm

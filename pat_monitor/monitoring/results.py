@@ -76,6 +76,7 @@ class Result:
     status: int
     arrived_s: float  # on the steady clock
     scores: Scores | None  # of the whole block; None if it could not be scored
+    problem: str  # why the calibration could not take the reading, if that is so
 
     def diagnostic(self, name: str) -> float:
         return self.block.diagnostics[name].item(self.row)

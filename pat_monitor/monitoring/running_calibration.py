@@ -40,7 +40,9 @@ class RunningCalibration:
         self.in_force = tuple(InForce() for _ in calibration.properties)  # by column
         self.corrected = False  # whether any correction has been in force
         self.latest: Result | None = before.latest if before else None
-        self.unflagged: Result | None = before.unflagged if before else None  # the latest with no passing flag
+        self.unflagged: Result | None = (
+            before.unflagged if before else None
+        )  # the latest with no passing flag
 
     def enforce(self, in_force: tuple[InForce, ...]) -> None:
         self.in_force, self.corrected = in_force, any(one.revision for one in in_force)

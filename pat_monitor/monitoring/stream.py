@@ -132,7 +132,9 @@ class RunningStream:
         """Set the alarms that depend on which calibrations are in use."""
         for running in filter(self._unchecked, self.calibrations.values()):
             message = "The calibration has no limits, so any reading would give a number"
-            self.board.set(self.name, "unchecked", running.name, message if running in self.active else None, now_us)
+            self.board.set(
+                self.name, "unchecked", running.name, message if running in self.active else None, now_us
+            )
         for name, (running, column) in self.publishers().items():
             for kind, problem in running.in_force[column].alarms.items():
                 self.board.set(self.name, kind, name, problem, now_us)
@@ -211,6 +213,9 @@ class RunningStream:
         if result is None or result.status & UNUSABLE or self.state.gate_closed:
             return None
         return None if self.input.overdue(result.arrived_s, now) else result
+
+    def is_fresh(self, now: Now) -> bool:
+        return any(self.current(running, now) for running in self.active if not running.shadow)
 
     def health(self, now: Now) -> Health:
         state = self.state

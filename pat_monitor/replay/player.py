@@ -2,18 +2,19 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, chain, groupby
 from statistics import median
 from typing import NamedTuple
 
+from pat_monitor.acquisition.events import LATEST_US
+from pat_monitor.monitoring.stream import RunningStream
+from pat_monitor.store.readings import Row
 from pat_monitor.acquisition.events import Delivery, LabValue, Now, Reading
 from pat_monitor.errors import InputError
 from pat_monitor.lab.pairing import NEIGHBOURS, span
 from pat_monitor.lab.versions import Origin
-from pat_monitor.monitoring.pace import Pace
 from pat_monitor.monitoring.setup import Setup
 from pat_monitor.station.station import Station
-from pat_monitor.store.readings import LATEST_US, Row
 from pat_monitor.store.retention import forget_before
 from pat_monitor.store.store import Store
 
@@ -34,16 +35,23 @@ def reported(value: LabValue) -> Event:
 
 
 class Player:
-    """`store` gets the lab outcomes, revisions and journal. It keeps only readings that pairing needs."""
+    """Plays `blocks` of readings, in time order. Their size changes no result.
 
-    def __init__(self, setup: Setup, store: Store, first_us: int) -> None:
-        self.store, self.station = store, Station(store, setup, Now.at(first_us))
-        (self.stream,) = self.station.streams.values()
+    `store` gets the lab outcomes, revisions and journal. It keeps only the readings that pairing needs.
+    """
 
-    def play(
-        self, blocks: Iterable[Sequence[Reading]], labs: Iterable[LabValue | Event]
-    ) -> Iterator[list[Row]]:
-        """Yield each block's results. Readings must rise in time; how they are cut into blocks is all one."""
+    def __init__(self, setup: Setup, store: Store, blocks: Iterable[Sequence[Reading]]) -> None:
+        first = next(rest := iter(blocks))
+        self._blocks, first_us = chain([first], rest), [reading.time_us for reading in first[:10]]
+        self.store, self.station = store, Station(store, setup, Now.at(first_us[0]), recorded_us=first_us)
+        (self._name,) = self.station.streams
+
+    @property
+    def stream(self) -> RunningStream:
+        return self.station.streams[self._name]
+
+    def play(self, labs: Iterable[LabValue | Event]) -> Iterator[list[Row]]:
+        """Yield each block's results."""
         events = [one if isinstance(one, Event) else reported(one) for one in labs]
         events.sort(key=lambda event: event.time_us)
         drawn_us = (
@@ -51,10 +59,8 @@ class Player:
         )
         earliest_us = [*accumulate(drawn_us, min, initial=LATEST_US)][::-1]
         done = 0
-        for block in blocks:
+        for block in self._blocks:
             times_us, start = [reading.time_us for reading in block], 0
-            if self.stream.last_us is None:
-                self._learn_pace(times_us)
             while start < len(block):
                 first = done
                 while done < len(events) and events[done].time_us < times_us[start]:
@@ -67,13 +73,6 @@ class Player:
             self._forget(min(earliest_us[done], times_us[-1]))
         self._act(events[done:])
 
-    def _learn_pace(self, times_us: Sequence[int]) -> None:
-        """A monitor knows from its store how often readings come. Slow ones must raise no alarm here."""
-        if spacings_us := [after - before for before, after in pairwise(times_us[:10])]:
-            settings, pace = self.stream.settings, Pace(times_us[0] / 1e6, median(spacings_us) / 1e6)
-            pace.configure(settings.alarms.no_data_s, settings.period_s)
-            self.stream.pace = pace
-
     def _act(self, events: Sequence[Event]) -> None:
         for (time_us, origin), group in groupby(events, lambda event: (event.time_us, event.origin)):
             together = [event.what for event in group]
@@ -84,7 +83,7 @@ class Player:
 
     def _deliver(self, delivery: Delivery, time_us: int, origin: Origin = "folder") -> None:
         station, now = self.station, Now.at(time_us)
-        station.deliver(delivery, None if delivery.readings else now, origin=origin)
+        station.deliver(delivery, now, origin=origin)
         while station.catch_up(now):
             pass
         if not station.storage.working:

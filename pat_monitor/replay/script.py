@@ -21,6 +21,8 @@ STREAM = "replay"
 
 @dataclass(frozen=True, kw_only=True)
 class Script:
+    """The readings, lab values and actions of one stream."""
+
     setup: Setup  # of one stream
     source: str  # where the readings are from, in words
     first_us: int  # of the readings

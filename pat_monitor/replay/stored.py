@@ -7,23 +7,21 @@ from itertools import repeat
 
 import numpy as np
 
+from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US
+from pat_monitor.lab.correction import MONITOR, Key, Track
+from pat_monitor.store.journal import JournalAction, JournalEntry
+from pat_monitor.store.lab_log import pair_label
 from pat_monitor.acquisition.events import LabValue, Now, Reading
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.errors import InputError
 from pat_monitor.files.calibration_file import parse_calibration
 from pat_monitor.files.times import time_text
-from pat_monitor.lab.correction import Key
 from pat_monitor.monitoring.measurements import Layout
 from pat_monitor.monitoring.setup import Setup
 from pat_monitor.replay.player import Action, Event, reported
 from pat_monitor.replay.script import Script, only_stream, reading_tags
-from pat_monitor.station import calibration_sets
 from pat_monitor.station.actions import Actions
-from pat_monitor.station.learning import MONITOR
 from pat_monitor.station.station import Station
-from pat_monitor.store.journal import Entry
-from pat_monitor.store.lab_words import pair_label
-from pat_monitor.store.readings import EARLIEST_US, LATEST_US
 from pat_monitor.store.renaming import former_names
 from pat_monitor.store.store import Store
 
@@ -41,7 +39,7 @@ _FROM_SOURCE = int(
 def stored_script(store: Store, setup: Setup, period: tuple[int, int]) -> Script:
     """`setup` has one stream. Its calibrations are taken as promoted, and as approved."""
     name, settings = only_stream(setup)
-    running, pending = calibration_sets.choose(store, name, settings, setup.calibration_sets[name])
+    running, pending = store.notes.chosen_calibrations(name, settings, setup.calibration_sets[name])
     setup = replace(setup, calibration_sets={name: pending or running})
     first_us, last_us = _extent(store, name, period)
     notes, events = [], []
@@ -53,7 +51,7 @@ def stored_script(store: Store, setup: Setup, period: tuple[int, int]) -> Script
     if lab := settings.lab:
         from_us = first_us - _MARGIN_US + min(round(lab.lag_s * 1e6), 0)
         events = [*_lab_values(store, name, from_us, period[1]), *_actions(store, name, first_us)]
-        if next(store.labs.pairs(name, None, EARLIEST_US, from_us - 1), None):
+        if store.labs.first_paired_reading_us(name, EARLIEST_US, from_us - 1):
             notes.append(
                 "The replay starts with no correction, while the monitor had learned from earlier lab values."
             )
@@ -136,7 +134,7 @@ def _lab_values(store: Store, stream: str, first_us: int, last_us: int) -> Itera
                     value = LabValue(
                         stream=stream, property=name, sampled_us=sampled_us, reported_us=time_us,
                         value=version.value, text=version.text, unit=version.unit,
-                        withdrawn=bool(version.withdrawn), sample_id=version.sample_id, source=version.source,
+                        withdrawn=version.withdrawn, sample_id=version.sample_id, source=version.source,
                         doubt=version.doubt,
                     )  # fmt: skip
                     yield reported(value)._replace(origin=version.origin)
@@ -146,24 +144,24 @@ def _actions(store: Store, stream: str, first_us: int) -> Iterator[Event]:
     names = (*former_names(store, stream), stream)
     for entry in (one._replace(stream=stream) for name in names for one in store.journal.entries(name)):
         # The monitor's own resets, at batch changes, follow from the present settings.
-        if entry.who == MONITOR or not entry.action.startswith("correction "):
+        if entry.who == MONITOR:
             continue
         detail = json.loads(entry.detail)
-        if entry.action == "correction reset":
+        if entry.action == JournalAction.RESET:
             time_us, action = max(entry.time_us, detail["from_us"] - 1), _reset(entry, detail["from_us"])
-        elif entry.action == "correction approved":
+        elif entry.action == JournalAction.APPROVED:
             time_us, action = entry.time_us, _approval(entry)
-        elif entry.action == "correction rolled back":
+        elif entry.action == JournalAction.ROLLED_BACK:
             key = Key(stream, detail["calibration"], entry.subject)
-            target = store.corrections.revisions(key, 1, detail["to"])
-            time_us, action = entry.time_us, _rollback(entry, target[0].time_us if target else EARLIEST_US)
+            to_us = store.corrections.revision(key, detail["to"]).time_us
+            time_us, action = entry.time_us, _rollback(entry, to_us)
         else:
             continue
         if time_us >= first_us:
             yield Event(time_us, action, "person")
 
 
-def _reset(entry: Entry, from_us: int) -> Action:
+def _reset(entry: JournalEntry, from_us: int) -> Action:
     def reset(station: Station, now: Now) -> None:
         if entry.subject in ("", *station.streams[entry.stream].properties):
             Actions(station, entry.who, entry.why, now).reset(entry.stream, entry.subject or None, from_us)
@@ -171,29 +169,31 @@ def _reset(entry: Entry, from_us: int) -> Action:
     return reset
 
 
-def _approval(entry: Entry) -> Action:
+def _published_track(station: Station, entry: JournalEntry) -> Track | None:
+    stream = station.streams[entry.stream]
+    running, _ = stream.publishers().get(entry.subject, (None, 0))
+    return running and station.track(stream, running, entry.subject)
+
+
+def _approval(entry: JournalEntry) -> Action:
     """Approve whatever the replay proposes for the property at that time."""
 
     def approve(station: Station, now: Now) -> None:
-        for name, (lane, column) in station.streams[entry.stream].published().items():
-            if name == entry.subject and (proposal := lane.tracks[column].awaiting_approval):
-                Actions(station, entry.who, entry.why, now).approve(entry.stream, proposal)
+        if (track := _published_track(station, entry)) and track.awaiting_approval:
+            Actions(station, entry.who, entry.why, now).approve(entry.stream, track.awaiting_approval)
 
     return approve
 
 
-def _rollback(entry: Entry, to_us: int) -> Action:
+def _rollback(entry: JournalEntry, to_us: int) -> Action:
     """Other settings number the revisions otherwise, so go back to the one in force at the same time."""
 
     def roll_back(station: Station, now: Now) -> None:
-        for name, (lane, column) in station.streams[entry.stream].published().items():
-            track = lane.tracks[column]
-            if name != entry.subject or track.mode not in ("automatic", "approve"):
-                continue
-            number = track.revision
-            while number and station.store.corrections.revisions(track.key, 1, number)[0].time_us > to_us:
+        if (track := _published_track(station, entry)) and track.subject.lab.moves_value:
+            number = track.revision.number
+            while number and station.store.corrections.revision(track.key, number).time_us > to_us:
                 number -= 1
-            if number < track.revision:
-                Actions(station, entry.who, entry.why, now).roll_back(entry.stream, name, number)
+            if number < track.revision.number:
+                Actions(station, entry.who, entry.why, now).roll_back(entry.stream, entry.subject, number)
 
     return roll_back

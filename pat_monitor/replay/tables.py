@@ -27,6 +27,8 @@ _NEARLY_A_DAY_US = 82_800_000_000
 
 @dataclass(frozen=True)
 class LabTable:
+    """A file of lab values, and how to read it."""
+
     path: Path
     options: ReadOptions
     sample_point: str | None = None
@@ -180,22 +182,18 @@ def _lab_values(lab: LabTable, setup: Setup, readings_us: Ints) -> list[LabValue
     name, stream = only_stream(setup)
     folder = stream.lab.folder if stream.lab else None
     properties = list({known.name: None for one in setup.calibrations.values() for known in one.properties})
-    options = _as_in_folder(lab.options, folder)
+    options = replace(_as_in_folder(lab.options, folder), flag_prefix="--lab-")
     sample_point = lab.sample_point or (folder.sample_point if folder else None)
-    try:
-        values = read_lab(
-            lab.path,
-            options,
-            stream=name,
-            properties=properties,
-            sample_point=sample_point,
-            any_one_point=lab.any_one_point,
-            need_time_of_day=len(readings_us) > 1
-            and bool(np.median(np.diff(readings_us)) < _NEARLY_A_DAY_US),
-        )
-    except InputError as error:
-        # Its advice names the options that, in this command, are for the table of readings.
-        raise InputError(re.sub("--(?=time-column|sheet)", "--lab-", str(error))) from None
+    values = read_lab(
+        lab.path,
+        options,
+        stream=name,
+        properties=properties,
+        sample_point=sample_point,
+        any_one_point=lab.any_one_point,
+        need_time_of_day=len(readings_us) > 1
+        and bool(np.median(np.diff(readings_us)) < _NEARLY_A_DAY_US),
+    )
     if not values and (sample_point or options.only):
         raise InputError(f"{lab.path} has no values in the rows chosen. Check --sample-point and --only.")
     return values

@@ -11,7 +11,7 @@ from pat_monitor.report.listing import Listing
 
 @dataclass(frozen=True, kw_only=True)
 class Plot:
-    """What `plots.plot` returns."""
+    """A drawn plot as SVG, with its title and caption."""
 
     title: str
     caption: str
@@ -20,15 +20,15 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Section:
-    """Plots, then tables. Empty tables are left out, and so is a section with nothing to show."""
+class Chapter:
+    """A titled part of a report: plots, then tables. Empty tables and empty chapters are left out."""
 
     title: str
     plots: Sequence[Plot] = ()
     listings: Sequence[Listing] = ()
 
 
-def page(title: str, sections: Sequence[Section], *, subtitle: str = "", warnings: Sequence[str] = ()) -> str:
+def page(title: str, sections: Sequence[Chapter], *, subtitle: str = "", warnings: Sequence[str] = ()) -> str:
     """Return the HTML. All text is escaped."""
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = jinja2.Environment(

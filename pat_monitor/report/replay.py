@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.config.streams import PropertySettings
 from pat_monitor.monitoring.alarm_kinds import KINDS
-from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
 from pat_monitor.report import replay_tables as tables
 from pat_monitor.report.calibration_tables import DIAGNOSTIC_NAMES
-from pat_monitor.report.page import Plot, Section, page
+from pat_monitor.report.page import Chapter, Plot, page
 from pat_monitor.report.plots import BLUE, GREY, ORANGE, RED, plot
-from pat_monitor.report.replay_findings import Findings, LaneFindings, Trend
+from pat_monitor.report.replay_findings import Findings, CalibrationFindings, BinnedResults
 
 _INK = "#1d2733"
 
@@ -22,18 +21,18 @@ _INK = "#1d2733"
 def replay_report(findings: Findings, title: str) -> str:
     """Return one self-contained HTML page with the replay's figures and plots."""
     summary = [tables.overview(findings), tables.errors(findings), tables.held_back(findings)]
-    sections = [Section("Summary", listings=summary)]
-    for lane in (lane for lane in findings.lanes if lane.statuses):
-        which = f", {tables.lane_title(lane)}" if len(findings.lanes) > 1 else ""
+    sections = [Chapter("Summary", listings=summary)]
+    for scored in (scored for scored in findings.calibrations if scored.statuses):
+        which = f", {tables.lane_title(scored)}" if len(findings.calibrations) > 1 else ""
         sections += [
-            Section(known.name + which, list(_of_property(findings, lane, column)))
-            for column, known in enumerate(lane.calibration.properties)
+            Chapter(known.name + which, list(_of_property(findings, scored, column)))
+            for column, known in enumerate(scored.calibration.properties)
         ]
-        sections.append(Section(f"Readings{which}", list(_diagnostics(findings, lane)), [tables.flags(lane)]))
+        sections.append(Chapter(f"Readings{which}", list(_diagnostics(findings, scored)), [tables.flags(scored)]))
     sections.append(
-        Section("Alarms", list(_alarms(findings)), [tables.alarms(findings), tables.episodes(findings)])
+        Chapter("Alarms", list(_alarms(findings)), [tables.alarms(findings), tables.episodes(findings)])
     )
-    ids = ", ".join(f"{lane.name} (id {lane.calibration.id})" for lane in findings.lanes)
+    ids = ", ".join(f"{scored.name} (id {scored.calibration.id})" for scored in findings.calibrations)
     subtitle = f"pat-monitor replay of {findings.source}, under {ids}. Times are UTC."
     return page(title, sections, subtitle=subtitle, warnings=findings.notes)
 
@@ -42,7 +41,7 @@ def _dates(times_us: Ints) -> NDArray[np.datetime64]:
     return np.asarray(times_us, np.int64).view("datetime64[us]")
 
 
-def _series(trend: Trend, *columns: Floats) -> tuple[NDArray[np.datetime64], list[Floats]]:
+def _series(trend: BinnedResults, *columns: Floats) -> tuple[NDArray[np.datetime64], list[Floats]]:
     """The bins that have readings, with a break in each line where readings stopped."""
     times_us = trend.times_us[trend.filled]
     spacings = np.diff(times_us)
@@ -56,16 +55,16 @@ def _over_the_period(axes: Axes, findings: Findings) -> None:
     axes.set_xlim(*_dates(np.array([findings.first_us - margin_us, findings.last_us + margin_us])))
 
 
-def _of_property(findings: Findings, lane: LaneFindings, column: int) -> Iterator[Plot]:
-    known, trend, start = lane.calibration.properties[column], lane.trend, offset(column)
+def _of_property(findings: Findings, scored: CalibrationFindings, column: int) -> Iterator[Plot]:
+    known, trend = scored.calibration.properties[column], scored.trend
     label = f"{known.name}, {known.unit}" if known.unit else known.name
-    found = lane.comparisons[column] if lane.comparisons else None
+    found = scored.comparisons[column] if scored.comparisons else None
     limits = findings.settings.properties.get(known.name) or PropertySettings()
     dates, (value, frozen, half_width, least, greatest) = _series(
         trend,
-        *(trend.mean[:, start + which] for which in (VALUE, FROZEN, HALF_WIDTH)),
-        trend.least[:, start + VALUE],
-        trend.greatest[:, start + VALUE],
+        *(series[column].mean for series in (trend.value, trend.frozen, trend.half_width)),
+        trend.value[column].least,
+        trend.value[column].greatest,
     )
 
     def predictions(axes: Axes) -> None:
@@ -131,22 +130,22 @@ def _marker_size(count: int) -> float:
     return 4.0 if count < 150 else 2.5 if count < 1000 else 1.2
 
 
-def _diagnostics(findings: Findings, lane: LaneFindings) -> Iterator[Plot]:
+def _diagnostics(findings: Findings, scored: CalibrationFindings) -> Iterator[Plot]:
     for name in ("q", "t2"):
-        if np.nan_to_num(lane.trend.greatest[:, DIAGNOSTICS.index(name)]).any():
-            yield _diagnostic(findings, lane, name)
+        if np.nan_to_num(scored.trend.diagnostics[name].greatest).any():
+            yield _diagnostic(findings, scored, name)
 
 
-def _diagnostic(findings: Findings, lane: LaneFindings, name: str) -> Plot:
-    trend, column = lane.trend, DIAGNOSTICS.index(name)
-    dates, (mean, greatest) = _series(trend, trend.mean[:, column], trend.greatest[:, column])
+def _diagnostic(findings: Findings, scored: CalibrationFindings, name: str) -> Plot:
+    sizes = scored.trend.diagnostics[name]
+    dates, (mean, greatest) = _series(scored.trend, sizes.mean, sizes.greatest)
 
     def draw(axes: Axes) -> None:
         axes.fill_between(
             dates, mean, greatest, color=BLUE, alpha=0.3, linewidth=0, label="Up to the greatest"
         )
         axes.plot(dates, mean, color=BLUE, label="Mean")
-        if limit := lane.calibration.limits.get(name):
+        if limit := scored.calibration.limits.get(name):
             axes.axhline(limit.warning, color=ORANGE, linestyle="--", label="Warning")
             axes.axhline(limit.alarm, color=RED, linestyle="--", label="Alarm")
         axes.set_yscale("log")

@@ -1,6 +1,6 @@
 """What came of a replay, in a form whose size doesn't grow with the count of readings."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,35 +9,50 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Bools, Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.config.streams import Stream
+from pat_monitor.monitoring.results import Results
 
 _BINS = 1200  # about a plot's width in pixels
 
 
-class Trend:
-    """The least, mean and greatest of each column, in equal bins of time. NaN counts for nothing."""
+class Binned:
+    """The least, mean and greatest of one series in each bin. NaN counts for nothing."""
 
-    def __init__(self, first_us: int, last_us: int, width: int) -> None:
-        self._first_us, self._bin_us = first_us, (last_us - first_us) // _BINS + 1
-        self.least, self.greatest = np.full((2, _BINS, width), np.nan)
-        self._sums, self._counts = np.zeros((2, _BINS, width))
-        self.times_us = np.zeros(_BINS, np.int64)  # of each bin's last reading
-        self.filled = np.zeros(_BINS, bool)
+    def __init__(self) -> None:
+        self.least, self.greatest = np.full((2, _BINS), np.nan)
+        self._sums, self._counts = np.zeros((2, _BINS))
 
-    def add(self, times_us: Ints, numbers: Floats) -> None:
-        """Take rows in time order."""
-        bins, starts, sizes = np.unique(
-            (times_us - self._first_us) // self._bin_us, return_index=True, return_counts=True
-        )
-        known = np.isfinite(numbers)
-        self.least[bins] = np.fmin(self.least[bins], np.fmin.reduceat(numbers, starts))
-        self.greatest[bins] = np.fmax(self.greatest[bins], np.fmax.reduceat(numbers, starts))
-        self._sums[bins] += np.add.reduceat(np.where(known, numbers, 0.0), starts)
+    def add(self, bins: Ints, starts: Ints, values: Floats) -> None:
+        known = np.isfinite(values)
+        self.least[bins] = np.fmin(self.least[bins], np.fmin.reduceat(values, starts))
+        self.greatest[bins] = np.fmax(self.greatest[bins], np.fmax.reduceat(values, starts))
+        self._sums[bins] += np.add.reduceat(np.where(known, values, 0.0), starts)
         self._counts[bins] += np.add.reduceat(known, starts)
-        self.times_us[bins], self.filled[bins] = times_us[starts + sizes - 1], True
 
     @property
     def mean(self) -> Floats:
         return self._sums / np.where(self._counts > 0, self._counts, np.nan)
+
+
+class BinnedResults:
+    """One calibration's results in equal bins of time."""
+
+    def __init__(self, first_us: int, last_us: int) -> None:
+        self._first_us, self._bin_us = first_us, (last_us - first_us) // _BINS + 1
+        self.times_us = np.zeros(_BINS, np.int64)  # of each bin's last reading
+        self.filled = np.zeros(_BINS, bool)
+        self.diagnostics: defaultdict[str, Binned] = defaultdict(Binned)  # by name
+        self.value, self.frozen, self.half_width = (defaultdict[int, Binned](Binned) for _ in range(3))  # by column
+
+    def add(self, results: Results) -> None:
+        """Take results in time order."""
+        places = (results.time_us - self._first_us) // self._bin_us
+        bins, starts, sizes = np.unique(places, return_index=True, return_counts=True)
+        self.times_us[bins], self.filled[bins] = results.time_us[starts + sizes - 1], True
+        for name, values in results.diagnostics.items():
+            self.diagnostics[name].add(bins, starts, values)
+        for binned, table in (self.value, results.value), (self.frozen, results.frozen), (self.half_width, results.half_width):
+            for column, values in enumerate(table.T):
+                binned[column].add(bins, starts, values)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,12 +69,14 @@ class Comparison:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LaneFindings:
+class CalibrationFindings:
+    """What one calibration gave."""
+
     name: str
     calibration: Calibration
     shadow: bool
     statuses: Mapping[int, int]
-    trend: Trend  # of the numbers that `core.results` lays out
+    trend: BinnedResults
     comparisons: Sequence[Comparison]  # by property; none without a lab
 
 
@@ -76,13 +93,15 @@ class Episode:
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
+    """What a replay of one stream gave."""
+
     stream: str
     settings: Stream
     source: str
     first_us: int
     last_us: int
     statuses: Mapping[int, int]  # of readings, over all live calibrations
-    lanes: Sequence[LaneFindings]
+    calibrations: Sequence[CalibrationFindings]
     lab_outcomes: Counter[tuple[str, str]]  # by property and why it was held back; "" for used
     episodes: Sequence[Episode]
     notes: Sequence[str]

@@ -9,7 +9,7 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status, status_text
 from pat_monitor.report.listing import Cell, Listing
-from pat_monitor.report.replay_findings import Findings, LaneFindings
+from pat_monitor.report.replay_findings import Findings, CalibrationFindings
 
 
 def minute(time_us: int) -> str:
@@ -20,8 +20,8 @@ def minute(time_us: int) -> str:
     return str(np.datetime64(time_us, "us").astype("datetime64[m]")).replace("T", " ")
 
 
-def lane_title(lane: LaneFindings) -> str:
-    return lane.name + " (shadow)" * lane.shadow
+def lane_title(scored: CalibrationFindings) -> str:
+    return scored.name + " (shadow)" * scored.shadow
 
 
 def overview(findings: Findings) -> Listing:
@@ -54,11 +54,11 @@ def errors(findings: Findings) -> Listing:
 
 
 def _errors(findings: Findings) -> Iterator[tuple[Cell, ...]]:
-    for lane in findings.lanes:
-        for known, found in zip(lane.calibration.properties, lane.comparisons, strict=False):
+    for scored in findings.calibrations:
+        for known, found in zip(scored.calibration.properties, scored.comparisons, strict=False):
             if not (valid := found.valid).any():
                 continue
-            name = f"{known.name}, {lane_title(lane)}" if len(findings.lanes) > 1 else known.name
+            name = f"{known.name}, {lane_title(scored)}" if len(findings.calibrations) > 1 else known.name
             values, half_width = found.values[valid], found.half_width[valid]
             inside = np.abs(found.corrected[valid] - values) <= half_width
             share = 100 * float(inside.mean()) if np.isfinite(half_width).all() else None
@@ -93,9 +93,9 @@ def episodes(findings: Findings) -> Listing:
     return Listing("Alarms in order", ("Raised, UTC", "Cleared", "Alarm", "Message"), rows)
 
 
-def flags(lane: LaneFindings) -> Listing:
+def flags(scored: CalibrationFindings) -> Listing:
     counts: Counter[str] = Counter()
-    for status, count in lane.statuses.items():
+    for status, count in scored.statuses.items():
         counts.update(dict.fromkeys(map(status_text, list(Status(status)) or [Status.OK]), count))
-    rows = [(text, count, 100 * count / sum(lane.statuses.values())) for text, count in counts.most_common()]
+    rows = [(text, count, 100 * count / sum(scored.statuses.values())) for text, count in counts.most_common()]
     return Listing("Readings by status", ("Status", "Readings", "%"), rows, digits=3)

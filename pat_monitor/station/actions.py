@@ -44,7 +44,9 @@ class Actions:
         if intent in ("replace", "correct", "withdraw"):
             self._require_reason()
         if station.storage.readings_wait:  # a value would be paired without them
-            raise InputError("Readings are waiting for the store. Try again when the storage alarm has ended.")
+            raise InputError(
+                "Readings are waiting for the store. Try again when the storage alarm has ended."
+            )
         stated, kept = [], []
         for value in values:
             stream.require_property(value.property)
@@ -68,7 +70,9 @@ class Actions:
         if (pending := stream.plan.pending) and change_control.proposal_of(pending) == proposal:
             return self._publish(stream, pending, f"approve {proposal}", None)
         track, action = change_control.approval(stream, desk.state.tracks.values(), proposal)
-        return self._intervene(track, action, f"approve {proposal}", JournalAction.APPROVED, proposal=proposal)
+        return self._intervene(
+            track, action, f"approve {proposal}", JournalAction.APPROVED, proposal=proposal
+        )
 
     def reset(self, stream_name: str, name: str | None = None, at_us: int | None = None) -> Done:
         """Forget the lab values of one property, or of all, that were drawn before now or `at_us`."""
@@ -102,7 +106,9 @@ class Actions:
         self._require_reason()
         shadow = stream.find(candidate)
         live = change_control.replaced_by(stream, shadow, replacing)
-        promotions = change_control.with_promotion(self.station.store.notes.promotions(stream.name), live.id, shadow)
+        promotions = change_control.with_promotion(
+            self.station.store.notes.promotions(stream.name), live.id, shadow
+        )
         swapped = stream.plan.calibration_set.swapped(live.id, shadow.id)
         return self._publish(stream, swapped, f"promote {shadow.id} over {live.id}", promotions)
 
@@ -126,7 +132,9 @@ class Actions:
             yield self.station.board
             self.station.storage.write_alarms()
 
-    def _intervene(self, track: Track, action: Intervention, request: str, done: str, **detail: object) -> Done:
+    def _intervene(
+        self, track: Track, action: Intervention, request: str, done: str, **detail: object
+    ) -> Done:
         stream, desk = self._with_lab(track.key.stream)
         with self.station.store.records.transaction():
             if not self._endorsed(stream, request, track.key.property):
@@ -135,7 +143,9 @@ class Actions:
             new = self.station.lab_work.learning.intervene(track, action, self._author())
         return self._apply(stream, desk.state.with_track(new))
 
-    def _publish(self, old: RunningStream, chosen: CalibrationSet, request: str, promotions: Promotions | None) -> Done:
+    def _publish(
+        self, old: RunningStream, chosen: CalibrationSet, request: str, promotions: Promotions | None
+    ) -> Done:
         station = self.station
         with station.store.records.transaction():
             if not self._endorsed(old, request, ""):
@@ -159,7 +169,9 @@ class Actions:
         if not (stream.settings.lab and stream.settings.lab.second_person):
             return True
         notes, by = self.station.store.notes, Request(self.who, self.now.wall_us)
-        seconded, waiting = change_control.endorse(notes.requests(stream.name), f"{request} {subject}".strip(), by)
+        seconded, waiting = change_control.endorse(
+            notes.requests(stream.name), f"{request} {subject}".strip(), by
+        )
         notes.put_requests(stream.name, waiting)
         self._journal(stream, "change seconded" if seconded else "change requested", subject, request=request)
         return seconded
@@ -168,7 +180,9 @@ class Actions:
         return self.station.lab_work.learning.author(self.now.wall_us, self.why, self.who)
 
     def _journal(self, stream: RunningStream, action: str, subject: str, **detail: object) -> None:
-        self.station.store.journal.write(self.now.wall_us, self.who, action, stream.name, subject, self.why, **detail)
+        self.station.store.journal.write(
+            self.now.wall_us, self.who, action, stream.name, subject, self.why, **detail
+        )
 
     def _with_lab(self, name: str) -> tuple[RunningStream, Desk]:
         stream = self.station.stream(name)

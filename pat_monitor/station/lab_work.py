@@ -29,7 +29,9 @@ class LabWork:
     def __init__(self, store: Store, monitor: Monitor) -> None:
         self._store, self.learning = store, Learning(store, monitor)
 
-    def load(self, streams: Iterable[RunningStream], desks: Mapping[str, Desk], now_us: int) -> dict[str, LabState]:
+    def load(
+        self, streams: Iterable[RunningStream], desks: Mapping[str, Desk], now_us: int
+    ) -> dict[str, LabState]:
         """By stream. A correction whose settings are unchanged is taken over from the stream's desk."""
         states, allowed = {}, _MOST_LOADED
         for stream in streams:
@@ -37,13 +39,20 @@ class LabWork:
             state = LabState(agenda=before.agenda)
             for subject in _subjects(stream):
                 old = before.tracks.get(subject.key)
-                if old and (old.subject.fingerprint, old.subject.lab.mode) == (subject.fingerprint, subject.lab.mode):
+                if old and (old.subject.fingerprint, old.subject.lab.mode) == (
+                    subject.fingerprint,
+                    subject.lab.mode,
+                ):
                     track = replace(old, subject=subject)
                 else:
                     track = self.learning.load(subject, now_us, min(allowed, MOST_LEARNED))
-                    allowed = max(0, allowed - MOST_LEARNED * track.behind - track.progress.seen % CHECKPOINT_EVERY)
+                    allowed = max(
+                        0, allowed - MOST_LEARNED * track.behind - track.progress.seen % CHECKPOINT_EVERY
+                    )
                 state = state.with_track(track)
-            states[stream.name] = self._expecting(stream, state, stream.properties if state.tracks else (), now_us)
+            states[stream.name] = self._expecting(
+                stream, state, stream.properties if state.tracks else (), now_us
+            )
         return states
 
     def accept(
@@ -56,7 +65,9 @@ class LabWork:
         changed: defaultdict[str, set[int]] = defaultdict(set)
         restored = store.notes.get("restores", "last") if values else None
         for value, origin in values:
-            at = entry.Circumstances(origin=origin, now_us=now_us, simulated=stream.state.clock.racing, restored=restored)
+            at = entry.Circumstances(
+                origin=origin, now_us=now_us, simulated=stream.state.clock.racing, restored=restored
+            )
             if self._record(stream.name, value, at, why):
                 changed[value.property].add(value.sampled_us)
         news = sum(map(len, changed.values()))
@@ -67,9 +78,14 @@ class LabWork:
             store.corrections.outdate(stream.name, None, min(paired_us))
             for name in stream.properties:
                 changed[name] |= {at for at in paired_us if store.labs.versions_of(stream.name, name, at)}
-        tracks = {key: self.learning.follow(one, changed[key.property], now_us) for key, one in desk.state.tracks.items()}
+        tracks = {
+            key: self.learning.follow(one, changed[key.property], now_us)
+            for key, one in desk.state.tracks.items()
+        }
         state = replace(desk.state, tracks=tracks, agenda=agenda)
-        return self._expecting(stream, state, [name for name in stream.properties if changed[name]], now_us), news
+        return self._expecting(
+            stream, state, [name for name in stream.properties if changed[name]], now_us
+        ), news
 
     def _record(self, stream: str, value: LabValue, at: entry.Circumstances, why: str) -> bool:
         labs, sample = self._store.labs, (stream, value.property, value.sampled_us)
@@ -88,14 +104,23 @@ class LabWork:
     def reset(self, stream: str, state: LabState, name: str | None, reset_us: int, by: Author) -> LabState:
         """Forget what was learned before a time, for one property or for all."""
         self._store.corrections.reset_all(stream, name, reset_us)
-        self._store.journal.write(by.time_us, by.who, JournalAction.RESET, stream, name or "", by.why, from_us=reset_us)
+        self._store.journal.write(
+            by.time_us, by.who, JournalAction.RESET, stream, name or "", by.why, from_us=reset_us
+        )
         for track in [one for one in state.tracks.values() if name in (None, one.key.property)]:
-            state = state.with_track(self.learning.intervene(track, change_control.reset(track, reset_us), by))
+            state = state.with_track(
+                self.learning.intervene(track, change_control.reset(track, reset_us), by)
+            )
         return state
 
-    def _expecting(self, stream: RunningStream, state: LabState, names: Iterable[str], now_us: int) -> LabState:
+    def _expecting(
+        self, stream: RunningStream, state: LabState, names: Iterable[str], now_us: int
+    ) -> LabState:
         """Work out anew what to expect of the lab for these properties."""
-        expected, span = dict(state.expected), (EARLIEST_US, max(now_us, stream.state.last_us or 0) + _CLOCK_SLACK_US)
+        expected, span = (
+            dict(state.expected),
+            (EARLIEST_US, max(now_us, stream.state.last_us or 0) + _CLOCK_SLACK_US),
+        )
         for name in names:
             tracks = [track for key, track in state.tracks.items() if key.property == name]
             times_us = self._store.labs.last_times(stream.name, name, span, HABIT_SAMPLES)
@@ -120,4 +145,6 @@ def _subjects(stream: RunningStream) -> Iterator[Subject]:
         for running in stream.calibrations.values():
             for name, column in running.columns.items():
                 caps = stream.settings.properties.get(name) or PropertySettings()
-                yield Subject(stream=stream.name, calibration=running.calibration, column=column, lab=lab, caps=caps)
+                yield Subject(
+                    stream=stream.name, calibration=running.calibration, column=column, lab=lab, caps=caps
+                )

@@ -63,7 +63,9 @@ class Learning:
         if start is None or start.progress is not track.progress or from_us <= track.progress.through_us:
             start = corrections.rewind(track.subject, from_us)
         samples = self._samples(track, learning.first_unlearned_us(start, track.control), LATEST_US)
-        lesson = learning.learn(track, start, samples, self._monitor.scorers, inf if self._monitor.recorded else most)
+        lesson = learning.learn(
+            track, start, samples, self._monitor.scorers, inf if self._monitor.recorded else most
+        )
         labs.set_outcomes(key, lesson.span, lesson.outcomes)
         for checkpoint in lesson.checkpoints:
             corrections.add_checkpoint(track.subject, checkpoint)

@@ -54,7 +54,9 @@ def pair_due_samples(store: Store, stream: RunningStream, desk: Desk, lab: Lab) 
 def _outlived_its_reading(store: Store, stream: str, sampled_us: int) -> bool:
     """Whether retention has removed a sample's paired reading, so that its pair is all there is."""
     reading_us, readings = store.labs.first_paired_reading_us(stream, sampled_us, sampled_us), store.readings
-    return reading_us is not None and not any(readings.measurements(readings.rows(stream, reading_us, reading_us, 1)))
+    return reading_us is not None and not any(
+        readings.measurements(readings.rows(stream, reading_us, reading_us, 1))
+    )
 
 
 def _results(rows: Sequence[Row], calibration: Calibration) -> Results:

@@ -1,7 +1,6 @@
 """A stream that is renamed keeps its corrections and alarms. One that only looks renamed must say so."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from pat_monitor.config.streams import Stream
 from pat_monitor.errors import raise_problems
@@ -37,16 +36,12 @@ def renamed_streams(store: Store, board: AlarmBoard, setup: Setup) -> dict[str, 
     return renamed
 
 
-def _look_alikes(
-    store: Store,
-    board: AlarmBoard,
-    setup: Setup,
-    name: str,
-    left: list[str]
-) -> Iterator[str]:
+def _look_alikes(store: Store, board: AlarmBoard, setup: Setup, name: str, left: list[str]) -> Iterator[str]:
     for old in left:
         if (nodes := store.notes.get("nodes", old)) is None:  # 0.1.0 kept only the calibrations
-            alike = (ran := store.notes.calibration_set(old)) and ran.names.keys() & setup.calibration_sets[name].names.keys()
+            alike = (ran := store.notes.calibration_set(old)) and ran.names.keys() & setup.calibration_sets[
+                name
+            ].names.keys()
         else:
             alike = set(nodes) & set(nodes_of(setup.site.streams[name]))
         if alike and (store.corrections.any_revision(old) or any(one.listed for one in board.of(old))):

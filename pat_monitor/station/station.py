@@ -79,7 +79,9 @@ class Station:
             for name, settings in setup.site.streams.items():
                 configured = setup.calibration_sets[name]
                 store.notes.put("nodes", name, renaming.nodes_of(settings))
-                store.notes.put("promotions", name, standing_promotions(store.notes.promotions(name), configured) or None)
+                store.notes.put(
+                    "promotions", name, standing_promotions(store.notes.promotions(name), configured) or None
+                )
                 chosen = store.notes.chosen_calibrations(name, settings, configured)
                 plan = self.plan(name, settings, *chosen, setup.calibrations, by)
                 streams.append(self._running(plan, stored_as.get(name, name), now))
@@ -105,7 +107,9 @@ class Station:
             live = {id: chosen.names[id] for id in chosen.live}
             store.journal.write(by.time_us, by.who, "calibrations changed", name, "", by.why, live=live)
         store.notes.put_calibration_set(name, chosen)
-        calibrations = {id: at_hand.get(id) or store.archive.load(id) for id in (*chosen.live, *chosen.shadow)}
+        calibrations = {
+            id: at_hand.get(id) or store.archive.load(id) for id in (*chosen.live, *chosen.shadow)
+        }
         habits = [store.archive.tag_habits(id) for id in chosen.live if calibrations[id].tags]
         return StreamPlan(
             name=name, settings=settings, calibration_set=chosen, pending=pending, calibrations=calibrations,
@@ -148,7 +152,9 @@ class Station:
         for key, track in state.tracks.items():
             # A new batch gets no old correction, also while its reset waits for the store.
             corrections[key.calibration].append(InForce() if desk.awaits_reset else in_force(track))
-        stream.follow_lab({id: tuple(corrections[id]) for id in stream.calibrations}, state.expected, now.wall_us)
+        stream.follow_lab(
+            {id: tuple(corrections[id]) for id in stream.calibrations}, state.expected, now.wall_us
+        )
 
     def deliver(self, delivery: Delivery, now: Now, source: str = "", origin: Origin = "node") -> None:
         """Store all of a delivery, or raise the storage alarm.
@@ -163,7 +169,9 @@ class Station:
         (readings, late), block = self._new_readings(delivery.readings, now), []
         for reading in readings:
             desk, values = self.desks.get(reading.stream), reported.get(reading.stream)
-            if desk and (desk.changes_batch(reading) or (values and _reported_us(values[0]) < reading.time_us)):
+            if desk and (
+                desk.changes_batch(reading) or (values and _reported_us(values[0]) < reading.time_us)
+            ):
                 block = self._take(block, now)
                 while values and _reported_us(values[0]) < reading.time_us:
                     desk.values.append((values.popleft(), origin))
@@ -261,7 +269,9 @@ class Station:
             state = replace(desk.state, agenda=Agenda(due_us=LATEST_US))
             problem = f"Lab work failed with {error!r}, and {len(desk.values)} values were left out"
         if problem or (desk.values and self.board.is_active(stream.name, "lab_source")):
-            self.monitor.troubles.report(Trouble(kind="lab_source", subject=stream.name, problem=problem), "", now)
+            self.monitor.troubles.report(
+                Trouble(kind="lab_source", subject=stream.name, problem=problem), "", now
+            )
         desk.values.clear()
         desk.late_us.clear()
         self.apply(stream, state, now)

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from pat_monitor.acquisition.events import Gap, Now, Reading
 from pat_monitor.files.times import time_text
-from pat_monitor.monitoring.alarms import AlarmBoard
 from pat_monitor.lab.correction import MONITOR
+from pat_monitor.monitoring.alarms import AlarmBoard
 from pat_monitor.monitoring.measurements import Admitted
 from pat_monitor.monitoring.results import Scored
 from pat_monitor.store.database import StoreError
@@ -126,7 +126,9 @@ class Storage:
     def _pop_waiting(self) -> Scored:
         scored, _ = self._waiting.popleft()
         self._waiting_bytes -= _memory_bytes(scored)
-        self._waiting_times.difference_update((reading.stream, reading.time_us) for reading in scored.readings)
+        self._waiting_times.difference_update(
+            (reading.stream, reading.time_us) for reading in scored.readings
+        )
         return scored
 
     def _write_gaps(self) -> None:

@@ -28,7 +28,9 @@ def _later_diagnostics() -> list[str]:
 def pack_results(results: Results) -> list[bytes]:
     """One blob a row."""
     properties = np.stack([results.value, results.frozen, results.half_width, results.revision], axis=2)
-    first, later = ([results.diagnostics[n] for n in names] for names in (_FIRST_DIAGNOSTICS, _later_diagnostics()))
+    first, later = (
+        [results.diagnostics[n] for n in names] for names in (_FIRST_DIAGNOSTICS, _later_diagnostics())
+    )
     table = np.column_stack([*first, properties.reshape(len(properties), -1), *later])
     blobs: list[bytes] = np.ascontiguousarray(table, "<f8").view(f"V{8 * table.shape[1]}").ravel().tolist()
     return blobs
@@ -51,7 +53,9 @@ def results_among(
     table = np.full((len(starts), len(places)), np.nan)
     if len(numbers):
         np.copyto(table, numbers.take(starts[:, None] + places, mode="clip"), where=places < lengths[:, None])
-    value, frozen, half_width, revision = (table[:, first + n : end : _PER_PROPERTY] for n in range(_PER_PROPERTY))
+    value, frozen, half_width, revision = (
+        table[:, first + n : end : _PER_PROPERTY] for n in range(_PER_PROPERTY)
+    )
     diagnostics = zip((*_FIRST_DIAGNOSTICS, *later), (*table.T[:first], *table.T[end:]), strict=True)
     return Results(
         time_us=time_us, status=status, diagnostics=dict(diagnostics),

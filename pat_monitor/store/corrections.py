@@ -13,7 +13,9 @@ from pat_monitor.store.labs import OF_KEY
 
 _RECENT_CHECKPOINTS, _LASTING_EVERY = 8, 1024
 # Checkpoints are only a cache, with the version of `Progress` in their key. So its field names can be theirs.
-_PLAIN = [field.name for field in fields(Progress) if field.name not in ("learned", "accepted", "confirmation")]
+_PLAIN = [
+    field.name for field in fields(Progress) if field.name not in ("learned", "accepted", "confirmation")
+]
 
 
 def _pack_control(control: Control) -> str:
@@ -38,7 +40,9 @@ class Corrections:
 
     def decisions(self, key: Key) -> tuple[Control, str]:
         """A track's `control` and `decided`."""
-        for control, decided in self._records.execute(f"SELECT control, decided FROM tracks WHERE {OF_KEY}", *key):
+        for control, decided in self._records.execute(
+            f"SELECT control, decided FROM tracks WHERE {OF_KEY}", *key
+        ):
             return _unpack_control(control), decided
         return Control(), ""
 
@@ -78,7 +82,9 @@ class Corrections:
 
     def add_checkpoint(self, subject: Subject, checkpoint: Checkpoint) -> None:
         progress, learner = checkpoint
-        plain = json.dumps([{name: getattr(progress, name) for name in _PLAIN}, asdict(progress.confirmation)])
+        plain = json.dumps(
+            [{name: getattr(progress, name) for name in _PLAIN}, asdict(progress.confirmation)]
+        )
         self._records.execute(
             "REPLACE INTO checkpoints VALUES (?,?,?,?,?,?,?,?,?)",
             *(*subject.key, progress.through_us, progress.seen, subject.fingerprint, plain),
@@ -93,13 +99,17 @@ class Corrections:
         """Drop the checkpoints that a change at `before_us`, or of settings, outdates. Return the newest."""
         outdated = f"DELETE FROM checkpoints WHERE {OF_KEY} AND (through_us >= ? OR settings != ?)"
         self._records.execute(outdated, *subject.key, before_us, subject.fingerprint)
-        query = f"SELECT fold, learner, accepted FROM checkpoints WHERE {OF_KEY} ORDER BY through_us DESC LIMIT 1"
+        query = (
+            f"SELECT fold, learner, accepted FROM checkpoints WHERE {OF_KEY} ORDER BY through_us DESC LIMIT 1"
+        )
         for text, packed, accepted in self._records.execute(query, *subject.key):
             learner = learner_from_bytes(packed, subject.calibration, subject.column)
             plain, confirmation = json.loads(text)
             progress = Progress(
                 learned=learner.correction,
-                accepted=correction_from_bytes(accepted) if plain["held"] and accepted else accepted and learner.correction,
+                accepted=correction_from_bytes(accepted)
+                if plain["held"] and accepted
+                else accepted and learner.correction,
                 confirmation=Confirmation(**confirmation),
                 **plain,
             )
@@ -108,7 +118,9 @@ class Corrections:
 
     def outdate(self, stream: str, name: str | None, sampled_us: int) -> None:
         """A sample changed, for one property or all. Calibrations that aren't running must relearn too."""
-        query = "DELETE FROM checkpoints WHERE stream = ?1 AND (?2 IS NULL OR property = ?2) AND through_us >= ?3"
+        query = (
+            "DELETE FROM checkpoints WHERE stream = ?1 AND (?2 IS NULL OR property = ?2) AND through_us >= ?3"
+        )
         self._records.execute(query, stream, name, sampled_us)
 
     def reset_all(self, stream: str, name: str | None, reset_us: int) -> None:

@@ -21,11 +21,19 @@ class ResultsTable:
     results: Results
     limits: Mapping[str, Floats]  # the alarm limits, by diagnostic
 
-    def columns(self, *, ids: Sequence[str] | None = None, extra: Mapping[str, Column] | None = None) -> Columns:
+    def columns(
+        self, *, ids: Sequence[str] | None = None, extra: Mapping[str, Column] | None = None
+    ) -> Columns:
         results = self.results
         low, high = results.value - results.half_width, results.value + results.half_width
         properties = [
-            PropertyColumns(name=name, value=results.value[:, n], low=low[:, n], high=high[:, n], frozen=results.frozen[:, n])
+            PropertyColumns(
+                name=name,
+                value=results.value[:, n],
+                low=low[:, n],
+                high=high[:, n],
+                frozen=results.frozen[:, n],
+            )
             for n, name in enumerate(self.names)
         ]
         return result_columns(

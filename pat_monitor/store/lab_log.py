@@ -17,7 +17,9 @@ def lab_entries(
     outcomes = {key: {one.sampled_us: one for one in labs.outcomes(key, first_us, last_us)} for key in keys}
     keys = [key for key in keys if outcomes[key]]
     moving = {key: labs.moving(key, first_us, last_us) for key in keys}
-    columns = {key: [p.name for p in store.archive.load(key.calibration).properties].index(name) for key in keys}
+    columns = {
+        key: [p.name for p in store.archive.load(key.calibration).properties].index(name) for key in keys
+    }
     problems = labs.problems(stream, first_us, last_us)
     for sampled_us, versions in labs.versions(stream, name, first_us, last_us).items():
         version = standing(versions)
@@ -30,7 +32,9 @@ def lab_entries(
             )  # fmt: skip
         if not paired:
             compared, problem = sampled_us in problems, problems.get(sampled_us)
-            yield LabEntry(name=name, sampled_us=sampled_us, version=version, compared=compared, problem=problem)
+            yield LabEntry(
+                name=name, sampled_us=sampled_us, version=version, compared=compared, problem=problem
+            )
 
 
 def pair_label(stream: str, sampled_us: int) -> str:

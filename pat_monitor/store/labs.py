@@ -53,7 +53,9 @@ class Labs:
 
     def versions(self, stream: str, name: str, first_us: int, last_us: int) -> dict[int, list[Version]]:
         """By sampling time, rising."""
-        query = f"SELECT sampled_us, {_VERSION} FROM lab_versions WHERE stream = ? AND property = ? AND {_SPAN}"
+        query = (
+            f"SELECT sampled_us, {_VERSION} FROM lab_versions WHERE stream = ? AND property = ? AND {_SPAN}"
+        )
         rows = self._records.execute(f"{query} ORDER BY sampled_us", stream, name, first_us, last_us)
         return {at: [_version(row[1:]) for row in group] for at, group in groupby(rows, lambda row: row[0])}
 
@@ -67,7 +69,9 @@ class Labs:
             *(stream, name, sampled_us, one.serial, one.origin, one.value, one.text or one.doubt, one.unit),
             *(one.withdrawn, one.first_us, one.last_us, one.sample_id, one.source),
         )
-        self._records.execute("INSERT OR IGNORE INTO samples (stream, sampled_us) VALUES (?, ?)", stream, sampled_us)
+        self._records.execute(
+            "INSERT OR IGNORE INTO samples (stream, sampled_us) VALUES (?, ?)", stream, sampled_us
+        )
 
     def last_times(self, stream: str, name: str, span: tuple[int, int], count: int) -> dict[int, int]:
         """By the last few sampling times in a span, rising: when each was first reported."""
@@ -112,7 +116,9 @@ class Labs:
         update = "UPDATE samples SET settled = 0 WHERE stream = ? AND sampled_us = ?"
         self._records.execute_many(update, [(stream, sampled_us) for sampled_us in met])
 
-    def mark(self, stream: str, sampled_us: int, settled: bool, span: tuple[int, int], problem: Hold | None) -> None:
+    def mark(
+        self, stream: str, sampled_us: int, settled: bool, span: tuple[int, int], problem: Hold | None
+    ) -> None:
         """Note that a sample was compared with the readings in a span."""
         self._records.execute(
             "UPDATE samples SET settled = ?, first_us = ?, last_us = ?, problem = ?"
@@ -122,7 +128,9 @@ class Labs:
 
     def problems(self, stream: str, first_us: int, last_us: int) -> dict[int, Hold | None]:
         """For each sample that has been compared with the readings: why no calibration paired it."""
-        query = f"SELECT sampled_us, problem FROM samples WHERE stream = ? AND {_SPAN} AND first_us IS NOT NULL"
+        query = (
+            f"SELECT sampled_us, problem FROM samples WHERE stream = ? AND {_SPAN} AND first_us IS NOT NULL"
+        )
         rows = self._records.execute(query, stream, first_us, last_us)
         return {sampled_us: codec.unpack_hold(problem) for sampled_us, problem in rows}
 
@@ -134,7 +142,9 @@ class Labs:
             numbers = codec.pack_results(pair.published)[0] if pair.published else None
             layout, data = pair.measurement or (None, None)
             layout_id = layout and codec.layout_id(self._records, layout)
-            rows[id, pair.reading_us, codec.pack_hold(pair.hold), numbers, layout_id, data] = json.dumps(pair.moving)
+            rows[id, pair.reading_us, codec.pack_hold(pair.hold), numbers, layout_id, data] = json.dumps(
+                pair.moving
+            )
         where, sample = "WHERE stream = ? AND sampled_us = ?", (stream, sampled_us)
         stored = self._records.execute(f"SELECT {teaching}, moving FROM pairs {where}", *sample)
         if (before := {row[:-1]: row[-1] for row in stored}) != rows:
@@ -151,7 +161,9 @@ class Labs:
 
     def first_paired_reading_us(self, stream: str, first_us: int, last_us: int) -> int | None:
         """That of the first sample in a span whose pair, under any calibration, is not held back."""
-        query = f"SELECT reading_us FROM pairs WHERE stream = ? AND {_SPAN} AND held IS NULL ORDER BY sampled_us"
+        query = (
+            f"SELECT reading_us FROM pairs WHERE stream = ? AND {_SPAN} AND held IS NULL ORDER BY sampled_us"
+        )
         return self._records.value(f"{query} LIMIT 1", stream, first_us, last_us)  # type: ignore[no-any-return]
 
     def pairs(self, stream: str, calibration: Calibration, first_us: int, last_us: int) -> Iterator[Pair]:
@@ -169,7 +181,9 @@ class Labs:
                     reading_us=reading_us,
                     hold=codec.unpack_hold(held),
                     moving=tuple(json.loads(moving)),
-                    published=codec.unpack_results(*one_row, len(calibration.properties)) if numbers else None,
+                    published=codec.unpack_results(*one_row, len(calibration.properties))
+                    if numbers
+                    else None,
                     measurement=layout and Measurement(layout, data),
                 )
             if len(rows) < _PAGE:
@@ -200,6 +214,10 @@ class Labs:
             f"SELECT sampled_us, value, {_PREDICTIONS} FROM outcomes"
             f" WHERE {OF_KEY} AND sampled_us >= ? AND valid ORDER BY sampled_us DESC LIMIT ?"
         )
-        rows = {at: row for key, us in since_us.items() for at, *row in self._records.execute(query, *key, us, count)}
+        rows = {
+            at: row
+            for key, us in since_us.items()
+            for at, *row in self._records.execute(query, *key, us, count)
+        }
         table = np.array([rows[at] for at in sorted(rows)[-count:]], np.float64)
         return Comparisons(*table.reshape(-1, len(Comparisons._fields)).T)

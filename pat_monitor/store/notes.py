@@ -72,7 +72,9 @@ class Notes:
         self, stream: str, settings: Stream, configured: CalibrationSet
     ) -> tuple[CalibrationSet, CalibrationSet | None]:
         """Those to run and those that await approval, given the promotions and approvals on record."""
-        return choose_calibrations(settings, configured, self.promotions(stream), self.calibration_set(stream))
+        return choose_calibrations(
+            settings, configured, self.promotions(stream), self.calibration_set(stream)
+        )
 
     def promotions(self, stream: str) -> Promotions:
         return {id: (other, name) for id, (other, name) in (self.get("promotions", stream) or {}).items()}
@@ -82,4 +84,6 @@ class Notes:
         return {text: Request(*one) for text, one in (self.get("endorsements", stream) or {}).items()}
 
     def put_requests(self, stream: str, requests: Mapping[str, Request]) -> None:
-        self.put("endorsements", stream, {text: [one.who, one.time_us] for text, one in requests.items()} or None)
+        self.put(
+            "endorsements", stream, {text: [one.who, one.time_us] for text, one in requests.items()} or None
+        )

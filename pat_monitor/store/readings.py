@@ -1,7 +1,7 @@
 """Readings, their results, and the gaps between them."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby, repeat
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +55,10 @@ class Readings:
         block = self.last_block = max(now_us, self.last_block + 1)
         ids, layouts, of_readings, start = self._ids, self.layouts_in_use, [], 0
         for one in scored.readings:
-            stream, layout = ids.get(one.stream) or self._id(one.stream), layouts.get(one.layout) or self._layout(one.layout)
+            stream, layout = (
+                ids.get(one.stream) or self._id(one.stream),
+                layouts.get(one.layout) or self._layout(one.layout),
+            )
             of_readings.append((stream, one.time_us, one.batch, layout, start))
             start += len(one.data)
         rows = [
@@ -67,11 +70,16 @@ class Readings:
             )
         ]  # fmt: skip
         table = "recent" if len({one.stream for one in scored.readings}) > _FEW_STREAMS else "results"
-        newest_us, data = max(one.time_us for one in scored.readings), b"".join([one.data for one in scored.readings])
+        newest_us, data = (
+            max(one.time_us for one in scored.readings),
+            b"".join([one.data for one in scored.readings]),
+        )
         # The results' lock is taken first, so that a refused attempt leaves no spectra behind.
         with self.results.transaction():
             self.spectra.execute("INSERT INTO blocks VALUES (?, ?, ?)", block, newest_us, data)
-            self.results.execute_many(f"INSERT OR IGNORE INTO {table} ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?)", rows)
+            self.results.execute_many(
+                f"INSERT OR IGNORE INTO {table} ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?)", rows
+            )
 
     def settle(self) -> None:
         """Move recent results to their streams' pages."""
@@ -161,7 +169,10 @@ class Readings:
 
     def _parts(self, block: int, spans: Sequence[slice]) -> list[bytes | None]:
         try:
-            with self.spectra.faults(), self.spectra.connection.blobopen("blocks", "data", block, readonly=True) as blob:
+            with (
+                self.spectra.faults(),
+                self.spectra.connection.blobopen("blocks", "data", block, readonly=True) as blob,
+            ):
                 return [blob[span] for span in spans]
         except StoreError:
             if self._blocks([block], 0):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.filters import interpolation
@@ -19,13 +20,12 @@ from pat_monitor.chemometrics.samples import Samples
 from pat_monitor.chemometrics.scorer import Scorer
 from pat_monitor.chemometrics.status import UNUSABLE, Status
 from pat_monitor.errors import InputError
-from pat_monitor.monitoring.calibration_set import CalibrationSet
-from pat_monitor.monitoring.scoring import bind
-from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US
 from pat_monitor.lab.correction import Key
 from pat_monitor.lab.holds import Hold
 from pat_monitor.lab.listing import for_refit
+from pat_monitor.monitoring.calibration_set import CalibrationSet
 from pat_monitor.monitoring.measurements import Layout, Measurement
+from pat_monitor.monitoring.scoring import bind
 from pat_monitor.store.lab_log import lab_entries, pair_label
 from pat_monitor.store.store import Store
 
@@ -61,9 +61,7 @@ def stored_pairs(
             for pair in store.labs.pairs(stream, store.archive.load(id), *period):
                 if paired_by.get(pair.sampled_us) != id:
                     continue
-                if in_use.by_batch and not _applies(
-                    store, stream, in_use, calibration, pair.reading_us
-                ):
+                if in_use.by_batch and not _applies(store, stream, in_use, calibration, pair.reading_us):
                     left_out["it is not known to be of this calibration's batches"] += len(
                         values[pair.sampled_us]
                     )
@@ -89,7 +87,9 @@ def stored_pairs(
             ids=tuple(pair_label(stream, time_us) for time_us in times_us),
         )
         pairs = Pairs(samples=samples, times_us=np.array(times_us))
-    return RefitPairs(pairs=pairs, left_out=left_out, labels=labels, reset_us=max(c.reset_us for c in controls))
+    return RefitPairs(
+        pairs=pairs, left_out=left_out, labels=labels, reset_us=max(c.reset_us for c in controls)
+    )
 
 
 def _valid_values(

@@ -6,9 +6,9 @@ jumps ahead can't empty the store.
 
 from contextlib import closing
 
+from pat_monitor.acquisition.events import LATEST_US
 from pat_monitor.config.site import Retention
 from pat_monitor.store.database import Database
-from pat_monitor.acquisition.events import LATEST_US
 from pat_monitor.store.readings import Readings
 
 _DAY_US = 86_400e6

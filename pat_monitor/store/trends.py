@@ -12,10 +12,8 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE
-from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE, offset
 from pat_monitor.store.codec import results_among
 from pat_monitor.store.readings import Readings
-from pat_monitor.store.store import Store
 
 MOST_READ = 100_000  # results; a longer span is sampled by index seeks
 SERIES = ("value", "frozen", "half_width", "q", "t2", "q_limit", "t2_limit")
@@ -143,13 +141,19 @@ def _unpack(joined: _Joined, calibration_of: Callable[[int], Calibration | None]
         if (calibration := calibration_of(number)) is None:
             continue
         rows, names = np.flatnonzero(calibrations == number), [known.name for known in calibration.properties]
-        results = results_among(numbers, starts[rows], lengths[rows], times_us[rows], status[rows], len(names))
+        results = results_among(
+            numbers, starts[rows], lengths[rows], times_us[rows], status[rows], len(names)
+        )
         for diagnostic in _CHARTED:
             limit = calibration.limits.get(diagnostic)
             series[diagnostic][rows] = results.diagnostics[diagnostic]
             series[f"{diagnostic}_limit"][rows] = limit.alarm if limit else np.nan
         if name in names:
-            for key, own in ("value", results.value), ("frozen", results.frozen), ("half_width", results.half_width):
+            for key, own in (
+                ("value", results.value),
+                ("frozen", results.frozen),
+                ("half_width", results.half_width),
+            ):
                 series[key][rows] = own[:, names.index(name)]
         wanted[rows] = name is None or name in names
     return times_us[wanted], status[wanted], table[wanted]

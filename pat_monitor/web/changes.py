@@ -2,10 +2,10 @@
 
 from aiohttp import web
 
+from pat_monitor.lab.entry import Intent
 from pat_monitor.acquisition.events import LabValue
 from pat_monitor.errors import InputError
 from pat_monitor.files.times import time_text
-from pat_monitor.lab.versions import Version, standing
 from pat_monitor.station.actions import Actions
 from pat_monitor.web import forms
 from pat_monitor.web.keys import STATION, WHO
@@ -25,7 +25,7 @@ def _result(result: str = "done") -> web.Response:
 
 @routes.post("/api/v1/acknowledge")
 async def _acknowledge(request: web.Request) -> web.Response:
-    form = await forms.body(request, forms.AlarmChange)
+    form = await forms.body(request, forms.OneAlarm)
     _actions(request, form).acknowledge(form.stream, form.alarm, form.subject)
     return _result()
 
@@ -39,7 +39,7 @@ async def _shelve(request: web.Request) -> web.Response:
 
 @routes.post("/api/v1/unshelve")
 async def _unshelve(request: web.Request) -> web.Response:
-    form = await forms.body(request, forms.AlarmChange)
+    form = await forms.body(request, forms.OneAlarm)
     _actions(request, form).unshelve(form.stream, form.alarm, form.subject)
     return _result()
 
@@ -72,48 +72,23 @@ async def _promote(request: web.Request) -> web.Response:
 @routes.post("/api/v1/lab/add")
 async def _add(request: web.Request) -> web.Response:
     form = await forms.body(request, forms.AddLab)
-    actions = _actions(request, form)
-    if form.existing == "replace":
-        actions.require_reason()
-    values, kept = [], []
-    for value in (_lab_value(form.stream, measured) for measured in form.values):
-        old = _standing(actions, value)
-        if old and not old.doubt and old.content == (value.value, value.text, value.unit or old.unit, False):
-            continue  # a repeat is no news, and must not undo a rollback
-        if old is None or old.doubt or form.existing == "replace":
-            values.append(value)
-        elif form.existing == "keep":
-            kept.append(value)
-        else:
-            said = "withdrawn" if old.withdrawn else f"{old.text or old.value} {old.unit}".strip()
-            raise InputError(
-                f"The {value.property} value sampled at {time_text(value.sampled_us)} is on record as "
-                f"{said}. Correct that one, or check the time."
-            )
-    return _entered(actions, form.stream, values, kept)
+    values = [_lab_value(form.stream, measured) for measured in form.values]
+    return _enter(request, form, values, "add" if form.existing == "refuse" else form.existing)
 
 
 @routes.post("/api/v1/lab/correct")
 async def _correct(request: web.Request) -> web.Response:
     form = await forms.body(request, forms.CorrectLab)
-    actions, value = _actions(request, form), _lab_value(form.stream, form)
-    actions.require_reason()
-    if _standing(actions, value) is None:
-        raise InputError(
-            f"No {value.property} value was sampled at that time. Give the time exactly as listed."
-        )
-    return _entered(actions, form.stream, [value], [])
+    return _enter(request, form, [_lab_value(form.stream, form)], "correct")
 
 
 @routes.post("/api/v1/lab/withdraw")
 async def _withdraw(request: web.Request) -> web.Response:
     form = await forms.body(request, forms.WithdrawLab)
-    actions = _actions(request, form)
-    actions.require_reason()
     value = LabValue(
         stream=form.stream, property=form.property, sampled_us=form.sampled, value=None, withdrawn=True
     )
-    return _entered(actions, form.stream, [value], [])
+    return _enter(request, form, [value], "withdraw")
 
 
 def _lab_value(stream: str, measured: forms.Measured) -> LabValue:
@@ -123,17 +98,11 @@ def _lab_value(stream: str, measured: forms.Measured) -> LabValue:
     return LabValue(stream=stream, sampled_us=measured.sampled, **given)
 
 
-def _standing(actions: Actions, value: LabValue) -> Version | None:
-    stream = actions.stream(value.stream).name
-    versions = actions.station.store.labs.versions_of(stream, value.property, value.sampled_us)
-    return standing(versions) if versions else None
-
-
-def _entered(actions: Actions, stream: str, values: list[LabValue], kept: list[LabValue]) -> web.Response:
+def _enter(request: web.Request, form: forms.Change, values: list[LabValue], intent: Intent) -> web.Response:
     """Enter values, and say how each was understood."""
-    news = actions.enter_lab_values(stream, values)
+    entered = _actions(request, form).enter_lab_values(form.stream, values, intent)
 
-    def echo(value: LabValue) -> dict[str, object]:
-        return {"property": value.property, "sampled": time_text(value.sampled_us), "value": value.value}
+    def echo(some: list[LabValue]) -> list[dict[str, object]]:
+        return [{"property": v.property, "sampled": time_text(v.sampled_us), "value": v.value} for v in some]
 
-    return reply({"result": "done", "new": news, "values": [*map(echo, values)], "kept": [*map(echo, kept)]})
+    return reply({"result": "done", "new": entered.news, "values": echo(entered.values), "kept": echo(entered.kept)})

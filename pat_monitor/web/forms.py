@@ -52,6 +52,8 @@ Value = Annotated[float, Field(strict=True, ge=-1e100, le=1e100), BeforeValidato
 
 
 class Form(BaseModel):
+    """A request's parameters. An unknown one is refused."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
@@ -70,24 +72,34 @@ async def body(request: web.Request, form: type[F]) -> F:
 
 
 class AnyStream(Form):
+    """One stream, or with none, all."""
+
     stream: Text | None = None
 
 
-class Journal(AnyStream):
+class JournalQuery(AnyStream):
+    """The newest entries."""
+
     count: Count = 50
 
 
 class OneStream(Form):
+    """A query about a stream."""
+
     stream: Text
 
 
-class Reading(OneStream):
+class ReadingQuery(OneStream):
+    """The reading nearest to a time."""
+
     time: Time | None = None
     property: Text | None = None
     calibration: Text | None = None
 
 
-class Revisions(OneStream):
+class RevisionsQuery(OneStream):
+    """A correction's newest revisions."""
+
     property: Text
     calibration: Text | None = None
     count: Count = 20
@@ -95,42 +107,58 @@ class Revisions(OneStream):
 
 
 class Period(OneStream):
+    """A query about a span of time."""
+
     first: Time | None = Field(None, alias="from")
     last: Time | None = Field(None, alias="to")
     calibration: Text | None = None
 
 
-class Trend(Period):
+class TrendQuery(Period):
+    """Results, thinned to `slots`."""
+
     property: Text | None = None
     span_s: Annotated[float, Field(gt=0, le=1e9)] = 8 * 3600.0
     slots: Annotated[int, Field(ge=10, le=2000)] = 400
 
 
-class Labs(Period):
+class LabQuery(Period):
+    """A property's newest lab values."""
+
     property: Text
     count: Count = 60
 
 
 class Change(Form):
+    """A request that changes something, with its reason."""
+
     stream: Text
     why: Annotated[str, Field(max_length=1000)] = ""
 
 
-class AlarmChange(Change):
+class OneAlarm(Change):
+    """A change to an alarm."""
+
     alarm: Text
     subject: Text = ""
 
 
-class Shelve(AlarmChange):
+class Shelve(OneAlarm):
+    """Silence an alarm for a time."""
+
     seconds: Annotated[float, Field(strict=True)]
 
 
-class Sample(Form):
+class OneSample(Form):
+    """One property of one lab sample."""
+
     property: Text
     sampled: Time
 
 
-class Measured(Sample):
+class Measured(OneSample):
+    """A sample with its result."""
+
     value: Value | None = None
     text: Text = ""
     unit: Text | None = None
@@ -138,33 +166,43 @@ class Measured(Sample):
 
 
 class AddLab(Change):
+    """Lab values, and what to do where one is on record."""
+
     values: Annotated[list[Measured], Field(min_length=1, max_length=MOST_LAB_VALUES)]
     existing: Literal["refuse", "keep", "replace"] = "refuse"
 
 
 class CorrectLab(Change, Measured):
-    pass
+    """Replace a lab value."""
 
 
-class WithdrawLab(Change, Sample):
-    pass
+class WithdrawLab(Change, OneSample):
+    """Withdraw a lab value."""
 
 
 class Approve(Change):
+    """Approve the proposal that was reviewed."""
+
     proposal: Text
 
 
 class Reset(Change):
+    """Start a correction afresh."""
+
     property: Text | None = None
     at: Time | None = None
 
 
 class RollBack(Change):
+    """Go back to a revision."""
+
     property: Text
     revision: Annotated[int, Field(strict=True)]
     calibration: Text | None = None
 
 
 class Promote(Change):
+    """Make a shadow calibration the live one."""
+
     calibration: Text
     replacing: Text | None = None

@@ -15,17 +15,18 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
+from pat_monitor.lab.correction import Track
+from pat_monitor.monitoring.published import Published, publish
+from pat_monitor.monitoring.results import Result
+from pat_monitor.monitoring.running_calibration import RunningCalibration
+from pat_monitor.monitoring.stream import RunningStream
 from pat_monitor.acquisition.events import Now
-from pat_monitor.chemometrics.drift import WORTH_SAMPLING
+from pat_monitor.chemometrics.drift import WORTH_SAMPLING, Features
 from pat_monitor.chemometrics.drift.validation import RULES, Validation
 from pat_monitor.chemometrics.status import UNUSABLE, status_text
 from pat_monitor.monitoring.alarm_kinds import KINDS, SITE_KINDS
 from pat_monitor.monitoring.alarms import AlarmBoard
-from pat_monitor.monitoring.lane import Lane, Result
-from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, VALUE
 from pat_monitor.monitoring.specification import specification_limits
-from pat_monitor.monitoring.stream import StreamState
-from pat_monitor.monitoring.trust import objections
 from pat_monitor.station.station import Station
 from pat_monitor.web.metric_names import DIAGNOSTIC_METRICS, LATENCY, METRICS
 from pat_monitor.web.vitals import LATENCY_BOUNDS_S, Vitals
@@ -39,6 +40,8 @@ _USUAL_FLAGS = ("high_residual", "high_leverage", "no_neighbour", "out_of_range"
 
 
 class _Families(Collector):
+    """Metrics that are made already, as the collector that prometheus-client wants."""
+
     def __init__(self, families: Iterable[Metric]) -> None:
         self._families = families
 
@@ -57,18 +60,12 @@ def exposition(station: Station, vitals: Vitals, now: Now) -> Iterator[bytes]:
 
     keep(_site(station, vitals))
     for count, stream in enumerate(list(station.streams.values()), 1):
-        keep(_stream(stream, now))
+        keep(_stream(station, stream, now))
         if count % _STREAMS_A_STEP == 0:
             yield b""
-    rendered, before = {}, vitals.rendered
     for name in METRICS:
         for start in range(0, len(found[name]), _SAMPLES_A_STEP):
-            points = found[name][start : start + _SAMPLES_A_STEP]
-            # Most series stand still from one scrape to the next, and writing text is most of the work.
-            digest = blake2b(marshal.dumps(points, 2), digest_size=16, person=b"%d" % start).digest()
-            text = rendered[name, digest] = before.get((name, digest)) or _text(name, points, first=not start)
-            yield text
-    vitals.rendered = rendered
+            yield _text(name, found[name][start : start + _SAMPLES_A_STEP], first=not start)
     bounds = [*map(str, LATENCY_BOUNDS_S), "+Inf"]
     buckets = list(zip(bounds, accumulate(vitals.latencies), strict=True))
     latency = HistogramMetricFamily(*LATENCY, buckets=buckets, sum_value=vitals.latency_s)
@@ -114,82 +111,75 @@ def _alarms(board: AlarmBoard, stream: str, kinds: Iterable[str]) -> Iterator[Po
     yield "pat_alarms_shelved", sum(alarm.shelved_until_us is not None for alarm in alarms), (stream,)
 
 
-def _stream(stream: StreamState, now: Now) -> Iterator[Point]:
-    name = stream.name
-    yield "pat_stream_health", int(stream.health(now.steady_s)), (name,)
+def _stream(station: Station, stream: RunningStream, now: Now) -> Iterator[Point]:
+    name, state = stream.name, stream.state
+    yield "pat_stream_health", int(stream.health(now)), (name,)
     yield from _alarms(stream.board, name, stream.alarm_kinds)
-    yield "pat_readings_total", sum(stream.statuses.values()), (name,)
-    yield (
-        "pat_readings_unusable_total",
-        sum(n for bits, n in stream.statuses.items() if bits & UNUSABLE),
-        (name,),
-    )
+    yield "pat_readings_total", sum(state.statuses.values()), (name,)
+    yield "pat_readings_unusable_total", sum(n for bits, n in state.statuses.items() if bits & UNUSABLE), (name,)
     flags = Counter(dict.fromkeys(_USUAL_FLAGS, 0))
-    for status, count in stream.statuses.items():
+    for status, count in state.statuses.items():
         for flag in status_text(status).split("+") if status else ():
             flags[flag] += count
     yield from (("pat_readings_flagged_total", count, (name, flag)) for flag, count in flags.items())
-    yield "pat_readings_lost_total", stream.lost, (name,)
-    yield "pat_gaps_total", stream.gaps, (name,)
-    yield "pat_last_reading_timestamp_seconds", stream.last_us and stream.last_us / 1e6, (name,)
+    yield "pat_readings_lost_total", state.lost, (name,)
+    yield "pat_gaps_total", state.gaps, (name,)
+    yield "pat_last_reading_timestamp_seconds", state.last_us and state.last_us / 1e6, (name,)
     for subject, specification in stream.specifications.items():
         for kind, (_, limit) in specification_limits(stream.settings.properties[subject]).items():
             yield "pat_specification_limit", limit, (name, subject, kind)
             yield "pat_specification_excursions_total", specification.excursions[kind], (name, subject, kind)
-    for subject, (sampled_us, _) in stream.lab_watch.patience.items():
-        yield "pat_lab_sample_timestamp_seconds", sampled_us and sampled_us / 1e6, (name, subject)
-    for lane in stream.active:
-        result = stream.current(lane, now.steady_s)
-        yield from _diagnostics(lane, result)
-        for column, known in enumerate(lane.calibration.properties):
-            if not lane.shadow:
-                yield from _prediction(stream, lane, column, result)
-            elif result:
-                yield "pat_shadow_prediction", result.number(column, VALUE), (name, known.name, lane.name)
-        for track in lane.tracks:
-            labels = name, track.key.property, lane.name
-            yield "pat_correction_revision", track.revision, labels
-            yield "pat_correction_pairs", track.fold.pairs, labels
-            for kind, validation in track.validation.items():
-                yield from _validation(validation, (*labels, kind))
+    for subject, expected in stream.expected.items():
+        yield "pat_lab_sample_timestamp_seconds", expected.last_us and expected.last_us / 1e6, (name, subject)
+    for running in stream.active:
+        result = stream.current(running, now)
+        yield from _diagnostics((name, running.name), running, result)
+        for subject, column in running.columns.items():
+            published, track = publish(stream, running, column, now), station.track(stream, running, subject)
+            labels = name, subject, running.name
+            if running.shadow:
+                yield "pat_shadow_prediction", published.prediction and published.prediction.value, labels
+            else:
+                mode = track.subject.lab.mode if track else "off"
+                yield "pat_property_info", 1, (name, subject, published.known.unit or "", running.name, running.id, mode)
+                yield from _prediction((name, subject), published)
+                yield from _lab((name, subject), track, result and result.features(column)) if track else ()
+            yield from _correction(labels, track) if track else ()
 
 
-def _diagnostics(lane: Lane, result: Result | None) -> Iterator[Point]:
-    labels = lane.stream, lane.name
-    for place, diagnostic in enumerate(DIAGNOSTICS):
-        metric = DIAGNOSTIC_METRICS[diagnostic]
-        yield metric, result.numbers[place] if result else None, labels
-        if limit := lane.calibration.limits.get(diagnostic):
+def _diagnostics(labels: tuple[str, ...], running: RunningCalibration, result: Result | None) -> Iterator[Point]:
+    for diagnostic, metric in DIAGNOSTIC_METRICS.items():
+        yield metric, result and result.diagnostic(diagnostic), labels
+        if limit := running.calibration.limits.get(diagnostic):
             yield f"{metric}_limit", limit.warning, (*labels, "warning")
             yield f"{metric}_limit", limit.alarm, (*labels, "alarm")
-    if result and lane.checks and "q" in lane.calibration.typical:
-        yield "pat_residual_shift", lane.checks.shift, labels
+    if result and running.checks and "q" in running.calibration.typical:
+        yield "pat_residual_shift", running.checks.shift, labels
 
 
-def _prediction(stream: StreamState, lane: Lane, column: int, result: Result | None) -> Iterator[Point]:
-    known, track = lane.calibration.properties[column], lane.tracks[column] if lane.tracks else None
-    labels = stream.name, known.name
-    yield (
-        "pat_property_info",
-        1,
-        (*labels, known.unit or "", lane.name, lane.id, track.mode if track else "off"),
-    )
-    yield ("pat_prediction_trusted", not objections(stream, lane, column, result), labels)
-    yield "pat_lab_value", track.lab_value if track else None, labels
-    if result is None:
-        return
-    value, half_width = result.number(column, VALUE), result.number(column, HALF_WIDTH)
-    yield "pat_prediction", value, labels
-    yield "pat_prediction_frozen", result.number(column, FROZEN), labels
-    yield "pat_prediction_low", value - half_width, labels
-    yield "pat_prediction_high", value + half_width, labels
-    if track and track.mode != "off" and not track.behind and (features := result.features(column)):
-        learned = track.fold.learner.correction
-        worth = float(learned.uncertainty(features)[0])
+def _prediction(labels: tuple[str, ...], published: Published) -> Iterator[Point]:
+    yield "pat_prediction_trusted", published.trusted, labels
+    yield "pat_prediction_proposed", published.proposed, labels
+    if prediction := published.prediction:
+        yield "pat_prediction", prediction.value, labels
+        yield "pat_prediction_frozen", prediction.frozen, labels
+        yield "pat_prediction_low", prediction.low, labels
+        yield "pat_prediction_high", prediction.high, labels
+
+
+def _lab(labels: tuple[str, ...], track: Track, features: Features | None) -> Iterator[Point]:
+    yield "pat_lab_value", track.lab_value, labels
+    if features and track.subject.lab.mode != "off" and not track.behind:
+        worth = float(track.progress.learned.uncertainty(features)[0])
         yield "pat_lab_sample_worth", worth, labels
         yield "pat_lab_sample_advised", worth >= WORTH_SAMPLING, labels
-        if track.mode != "automatic":
-            yield "pat_prediction_proposed", float((features.frozen + learned.apply(features)[0])[0]), labels
+
+
+def _correction(labels: tuple[str, ...], track: Track) -> Iterator[Point]:
+    yield "pat_correction_revision", track.revision.number, labels
+    yield "pat_correction_pairs", track.progress.pairs, labels
+    for kind, validation in track.validation.items():
+        yield from _validation(validation, (*labels, kind))
 
 
 def _validation(validation: Validation, labels: tuple[str, ...]) -> Iterator[Point]:

@@ -6,16 +6,19 @@ from itertools import groupby
 
 import numpy as np
 
+from pat_monitor.acquisition.events import LATEST_US
+from pat_monitor.lab.listing import LabEntry
+from pat_monitor.monitoring.measurements import Measurement
+from pat_monitor.monitoring.published import Prediction
+from pat_monitor.store.lab_log import lab_entries
+from pat_monitor.store.readings import results_of
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, status_text
 from pat_monitor.errors import InputError
 from pat_monitor.files.times import time_text
 from pat_monitor.lab.correction import Key
-from pat_monitor.monitoring.results import Inputs
 from pat_monitor.monitoring.scoring import bind
 from pat_monitor.store import trends
-from pat_monitor.store.lab_log import LabEntry, lab_entries
-from pat_monitor.store.readings import LATEST_US
 from pat_monitor.store.store import Store
 from pat_monitor.web.present import Json, diagnostics, prediction
 
@@ -59,7 +62,7 @@ def reading(
     # With no property to go by, the calibration that objects to the reading is the one to hear.
     row = max(giving or rows, key=lambda one: one.status & OUTLIER)
     calibration = load(row.calibration) if row.calibration else None
-    numbers, inputs = np.frombuffer(row.numbers, "<f8").tolist(), readings.inputs([row])[0]
+    results, inputs = calibration and results_of([row], calibration), readings.measurements([row])[0]
     return {
         "stream": stream,
         "time": time_text(found_us),
@@ -68,10 +71,10 @@ def reading(
         "batch": row.batch,
         "calibration": calibration and {"name": store.archive.names()[calibration.id], "id": calibration.id},
         "properties": [
-            {"name": known.name, "unit": known.unit or "", **prediction(numbers, column)}
+            {"name": known.name, "unit": known.unit or "", **prediction(results and Prediction.of(results, 0, column))}
             for column, known in enumerate(calibration.properties if calibration else ())
         ],
-        "diagnostics": diagnostics(calibration, numbers) if calibration else {},
+        "diagnostics": diagnostics(calibration, results) if calibration else {},
         "inputs": inputs and _inputs(inputs, calibration),
         "envelope": calibration
         and calibration.envelope
@@ -82,7 +85,7 @@ def reading(
     }
 
 
-def _inputs(inputs: Inputs, calibration: Calibration | None) -> Json:
+def _inputs(inputs: Measurement, calibration: Calibration | None) -> Json:
     layout = inputs.layout
     spectra, tags = layout.unpack(inputs.data, 1)
     axes = (layout.axis_values, calibration.axis if calibration else None)
@@ -93,7 +96,7 @@ def _inputs(inputs: Inputs, calibration: Calibration | None) -> Json:
     }
 
 
-def _blame(inputs: Inputs, calibration: Calibration) -> Json:
+def _blame(inputs: Measurement, calibration: Calibration) -> Json:
     spectra, tags = inputs.layout.unpack(inputs.data, 1)
     # The reading was scored once already, so any resampling that it needs was allowed.
     found = bind(calibration, inputs.layout, resample=True).explain(spectra, tags)
@@ -104,8 +107,8 @@ def labs(
     store: Store, stream: str, name: str, span: tuple[int, int], count: int, live: Collection[str]
 ) -> Json:
     """The last `count` samples, oldest first. Of several calibrations' outcomes, a `live` one's is given."""
-    times_us = trends.newest_samples(store, stream, name, span, count + 1)
-    entries = lab_entries(store, stream, name, times_us[:count][-1], span[1]) if times_us else ()
+    times_us = list(store.labs.last_times(stream, name, span, count + 1))
+    entries = lab_entries(store, stream, name, times_us[-count:][0], span[1]) if times_us else ()
     return {
         "values": [
             _lab_value(max(same, key=lambda entry: entry.calibration in live))
@@ -118,17 +121,17 @@ def labs(
 def _lab_value(entry: LabEntry) -> Json:
     version, outcome = entry.version, entry.outcome
     return {
-        "property": entry.property,
+        "property": entry.name,
         "sampled": time_text(entry.sampled_us),
         "value": version.value,
         "text": version.text,
         "unit": version.unit,
         "sample_id": version.sample_id,
         "source": version.source,
-        "withdrawn": bool(version.withdrawn),
+        "withdrawn": version.withdrawn,
         "held": entry.held,
         "moving": entry.moving,
-        "valid": bool(outcome and outcome.valid),
+        "valid": entry.valid,
         "calibration": entry.calibration or None,
         "reading": outcome and time_text(outcome.reading_us),
         "frozen": outcome and outcome.frozen,

@@ -2,6 +2,13 @@
 
 from typing import Any
 
+from pat_monitor.lab.change_control import open_requests, proposal_of
+from pat_monitor.lab.correction import Track
+from pat_monitor.monitoring.published import Prediction, Published, publish
+from pat_monitor.monitoring.results import Results
+from pat_monitor.monitoring.running_calibration import RunningCalibration
+from pat_monitor.monitoring.stream import RunningStream
+from pat_monitor.station.station import Station
 from pat_monitor.acquisition.events import Now
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift.validation import Validation
@@ -9,14 +16,7 @@ from pat_monitor.chemometrics.status import status_text
 from pat_monitor.files.times import time_text
 from pat_monitor.monitoring.alarm_kinds import KINDS
 from pat_monitor.monitoring.alarms import Alarm
-from pat_monitor.monitoring.lane import Lane, Result
-from pat_monitor.monitoring.results import DIAGNOSTICS, FROZEN, HALF_WIDTH, REVISION, VALUE, offset
 from pat_monitor.monitoring.specification import specification_limits
-from pat_monitor.monitoring.stream import StreamState
-from pat_monitor.monitoring.trust import objections
-from pat_monitor.station import calibration_sets
-from pat_monitor.station.actions import open_requests
-from pat_monitor.store.notes import Notes
 
 Json = dict[str, Any]
 
@@ -44,118 +44,90 @@ def describe_alarm(alarm: Alarm) -> Json:
     }
 
 
-def prediction(numbers: list[float] | None, column: int) -> Json:
-    if numbers is None:
-        return dict.fromkeys(("value", "low", "high", "frozen", "revision"))
-    own = numbers[offset(column) : offset(column + 1)]
-    return {
-        "value": own[VALUE],
-        "low": own[VALUE] - own[HALF_WIDTH],
-        "high": own[VALUE] + own[HALF_WIDTH],
-        "frozen": own[FROZEN],
-        "revision": int(own[REVISION]) if own[REVISION] >= 0 else None,
-    }
+def prediction(one: Prediction | None) -> Json:
+    return {name: getattr(one, name, None) for name in ("value", "low", "high", "frozen", "revision")}
 
 
-def diagnostics(calibration: Calibration, numbers: list[float] | None) -> Json:
+def diagnostics(calibration: Calibration, results: Results | None, row: int = 0) -> Json:
     return {
         name: {
-            "value": numbers[place] if numbers else None,
+            "value": results.diagnostics[name].item(row) if results else None,
             "warning": limit.warning if (limit := calibration.limits.get(name)) else None,
             "alarm": limit.alarm if limit else None,
         }
-        for place, name in enumerate(DIAGNOSTICS)
-        if name in calibration.model.diagnostics
+        for name in calibration.model.diagnostics
     }
 
 
-def _published(stream: StreamState, lane: Lane, column: int, result: Result | None) -> Json:
-    known, reasons = lane.calibration.properties[column], objections(stream, lane, column, result)
+def _property(published: Published) -> Json:
     return {
-        "name": known.name,
-        "unit": known.unit or "",
-        **prediction(result.numbers if result else None, column),
-        "trusted": not reasons,
-        "reasons": reasons,
+        "name": published.known.name,
+        "unit": published.known.unit or "",
+        **prediction(published.prediction),
+        "trusted": published.trusted,
+        "reasons": list(published.reasons),
     }
 
 
-def summary(stream: StreamState, now: Now) -> Json:
+def summary(stream: RunningStream, now: Now) -> Json:
     """One line of the overview."""
-    results = {lane: stream.current(lane, now.steady_s) for lane in stream.active if not lane.shadow}
+    state = stream.state
     return {
         "name": stream.name,
-        "health": stream.health(now.steady_s).name.lower(),
-        "fresh": any(results.values()),
-        "batch": stream.batch,
-        "last_reading": None if stream.last_us is None else time_text(stream.last_us),
-        "status": None if stream.status is None else status_text(stream.status),
-        "properties": [
-            _published(stream, lane, column, result)
-            for lane, result in results.items()
-            for column in range(len(lane.calibration.properties))
-        ],
+        "health": stream.health(now).name.lower(),
+        "fresh": stream.is_fresh(now),
+        "batch": state.batch,
+        "last_reading": None if state.last_us is None else time_text(state.last_us),
+        "status": None if state.status is None else status_text(state.status),
+        "properties": [_property(publish(stream, *giver, now)) for giver in stream.publishers().values()],
     }
 
 
-def detail(stream: StreamState, notes: Notes, now: Now) -> Json:
-    lab, pending = stream.settings.lab, stream.pending
-    asked = open_requests(notes, stream.name, now.wall_us) if lab and lab.second_person else {}
+def detail(station: Station, stream: RunningStream, now: Now) -> Json:
+    lab, pending = stream.settings.lab, stream.plan.pending
+    requests = station.store.notes.requests(stream.name) if lab and lab.second_person else {}
     return summary(stream, now) | {
         "lab": lab and {"mode": lab.mode, "method": lab.method, "second_person": lab.second_person},
         "specifications": {
             name: {kind: limit for kind, (_, limit) in specification_limits(settings).items()}
             for name, settings in stream.settings.properties.items()
         },
-        "calibrations": [_calibration(stream, lane, now) for lane in stream.lanes.values()],
+        "calibrations": [_calibration(station, stream, one, now) for one in stream.calibrations.values()],
         "pending": pending
-        and {
-            "proposal": calibration_sets.proposal(pending),
-            "calibrations": [stream.lanes[id].name for id in pending.live],
-        },
+        and {"proposal": proposal_of(pending), "calibrations": [stream.calibrations[id].name for id in pending.live]},
         "requests": [
-            {"request": request, "who": who, "time": time_text(time_us)}
-            for request, (who, time_us) in asked.items()
+            {"request": text, "who": request.who, "time": time_text(request.time_us)}
+            for text, request in open_requests(requests, now.wall_us).items()
         ],
     }
 
 
-def _calibration(stream: StreamState, lane: Lane, now: Now) -> Json:
-    result, calibration = stream.current(lane, now.steady_s), lane.calibration
+def _calibration(station: Station, stream: RunningStream, running: RunningCalibration, now: Now) -> Json:
+    result, calibration, properties = stream.current(running, now), running.calibration, []
+    for column, known in enumerate(calibration.properties):
+        published, track = publish(stream, running, column, now), station.track(stream, running, known.name)
+        more = {"range": [known.low, known.high], "error": known.error}
+        correction = track and _correction(track, published, shadow=running.shadow)
+        properties.append(_property(published) | more | {"correction": correction})
     return {
-        "name": lane.name,
-        "id": lane.id,
+        "name": running.name,
+        "id": running.id,
         "method": calibration.method,
-        "role": "shadow" if lane.shadow else "live" if lane in stream.active else "other_batch",
-        "diagnostics": diagnostics(calibration, result.numbers if result else None),
-        "properties": [
-            _published(stream, lane, column, result)
-            | {
-                "range": [known.low, known.high],
-                "error": known.error,
-                "correction": _correction(lane, column, result) if lane.tracks else None,
-            }
-            for column, known in enumerate(calibration.properties)
-        ],
+        "role": "shadow" if running.shadow else "live" if running in stream.active else "other_batch",
+        "diagnostics": diagnostics(calibration, result and result.block, result.row if result else 0),
+        "properties": properties,
     }
 
 
-def _correction(lane: Lane, column: int, result: Result | None) -> Json:
-    track, cap = lane.tracks[column], lane.limits[column].cap
-    proposal = None if lane.shadow else track.awaiting_approval
-    proposed = None
-    if (proposal or track.mode == "shadow") and result and (features := result.features(column)):
-        correction = track.fold.learner.correction if track.fold.releasable else track.fold.accepted
-        shift = float(correction.apply(features)[0][0]) if correction else 0.0
-        proposed = result.number(column, FROZEN) + (shift if cap is None else max(-cap, min(shift, cap)))
+def _correction(track: Track, published: Published, *, shadow: bool) -> Json:
     return {
-        "mode": track.mode,
-        "revision": track.revision,
-        "pairs": track.fold.pairs,
-        "held": track.fold.held,
+        "mode": track.subject.lab.mode,
+        "revision": track.revision.number,
+        "pairs": track.progress.pairs,
+        "held": track.progress.held,
         "step": track.step or None,
-        "proposal": proposal,
-        "proposed_value": proposed,
+        "proposal": None if shadow else track.awaiting_approval,
+        "proposed_value": published.proposed,
         "validation": {kind: _validation(validation) for kind, validation in track.validation.items()},
     }
 

@@ -5,15 +5,13 @@ from collections.abc import Callable
 
 from aiohttp import web
 
+from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US
 from pat_monitor.errors import InputError
 from pat_monitor.files.times import time_text
 from pat_monitor.lab.correction import Key
 from pat_monitor.monitoring.alarms import Alarm
-from pat_monitor.monitoring.lane import Lane
-from pat_monitor.monitoring.stream import StreamState
-from pat_monitor.station.actions import Actions
+from pat_monitor.monitoring.stream import RunningStream
 from pat_monitor.store import trends
-from pat_monitor.store.readings import EARLIEST_US, LATEST_US
 from pat_monitor.store.store import Store
 from pat_monitor.web import forms, past, present
 from pat_monitor.web.keys import READER, STATION, WHO
@@ -38,7 +36,7 @@ async def _status(request: web.Request) -> web.Response:
 @routes.get("/api/v1/stream")
 async def _detail(request: web.Request) -> web.Response:
     station, stream = request.app[STATION], _stream(request, forms.query(request, forms.OneStream).stream)
-    content = present.detail(stream, station.store.notes, now())
+    content = present.detail(station, stream, now())
     return await _with_alarms(request, content, _concerning(stream))
 
 
@@ -51,7 +49,7 @@ async def _alarms(request: web.Request) -> web.Response:
 
 @routes.get("/api/v1/trend")
 async def _trend(request: web.Request) -> web.Response:
-    form = forms.query(request, forms.Trend)
+    form = forms.query(request, forms.TrendQuery)
     stream = _stream(request, form.stream)
     name, only = _subject(stream, form.property, form.calibration)
     last_us = _present_us(stream) if form.last is None else form.last
@@ -69,7 +67,7 @@ async def _trend(request: web.Request) -> web.Response:
 
 @routes.get("/api/v1/reading")
 async def _reading(request: web.Request) -> web.Response:
-    form = forms.query(request, forms.Reading)
+    form = forms.query(request, forms.ReadingQuery)
     stream = _stream(request, form.stream)
     name, only = None, None
     if form.property or form.calibration:
@@ -82,13 +80,13 @@ async def _reading(request: web.Request) -> web.Response:
 
 @routes.get("/api/v1/lab")
 async def _lab(request: web.Request) -> web.Response:
-    form = forms.query(request, forms.Labs)
+    form = forms.query(request, forms.LabQuery)
     stream = _stream(request, form.stream)
     _, only = _subject(stream, form.property, form.calibration)
     span = _span(
         EARLIEST_US if form.first is None else form.first, LATEST_US if form.last is None else form.last
     )
-    live = [only] if only else stream.calibration_set.live
+    live = [only] if only else stream.plan.calibration_set.live
     return await request.app[READER].answer(
         lambda store: past.labs(store, form.stream, form.property, span, form.count, live)
     )
@@ -96,12 +94,9 @@ async def _lab(request: web.Request) -> web.Response:
 
 @routes.get("/api/v1/revisions")
 async def _revisions(request: web.Request) -> web.Response:
-    form = forms.query(request, forms.Revisions)
+    form = forms.query(request, forms.RevisionsQuery)
     stream = _stream(request, form.stream)
-    _, only = _subject(stream, form.property, form.calibration)
-    if only is None and form.property not in stream.published():
-        raise InputError(f"Name a calibration of {stream.name} that predicts {form.property}.")
-    key = Key(stream.name, only or stream.published()[form.property][0].id, form.property)
+    key = Key(stream.name, stream.predictor(form.property, form.calibration).id, form.property)
     return await request.app[READER].answer(
         lambda store: past.revisions(store, key, form.count, form.through)
     )
@@ -109,7 +104,7 @@ async def _revisions(request: web.Request) -> web.Response:
 
 @routes.get("/api/v1/journal")
 async def _journal(request: web.Request) -> web.Response:
-    form = forms.query(request, forms.Journal)
+    form = forms.query(request, forms.JournalQuery)
     name = form.stream and _stream(request, form.stream).name
     return await request.app[READER].answer(lambda store: past.journal(store, name, form.count))
 
@@ -123,45 +118,39 @@ async def _with_alarms(request: web.Request, content: present.Json, alarms: list
     return reply({"time": time_text(now().wall_us), "who": request.get(WHO), **content, "alarms": described})
 
 
-def _stream(request: web.Request, name: str) -> StreamState:
-    return Actions(request.app[STATION], "", "", now()).stream(name)
+def _stream(request: web.Request, name: str) -> RunningStream:
+    return request.app[STATION].stream(name)
 
 
-def _concerning(stream: StreamState) -> list[Alarm]:
+def _concerning(stream: RunningStream) -> list[Alarm]:
     """A stream's own alarms, and those of the daemon and of its servers, which suppress them."""
     subjects = {"", *stream.settings.servers}
     return stream.board.of(stream.name) + [a for a in stream.board.of("") if a.subject in subjects]
 
 
-def _subject(stream: StreamState, name: str | None, calibration: str | None) -> tuple[str | None, str | None]:
+def _subject(stream: RunningStream, name: str | None, calibration: str | None) -> tuple[str | None, str | None]:
     """Check a property and a calibration, and give the latter's id. With neither, take the first."""
-    if name is not None and name not in stream.properties:
-        raise InputError(f"{stream.name} has no property {name!r}; it has {', '.join(stream.properties)}.")
-    if calibration is None and name is not None:
+    if name is not None and calibration is None:
+        stream.require_property(name)
         return name, None
-    lanes = list(stream.lanes.values())
-    lane: Lane | None = next((one for one in lanes if calibration in (None, one.name, one.id)), None)
-    if lane is None:
-        known = ", ".join(one.name for one in lanes)
-        raise InputError(f"{stream.name} has no calibration {calibration!r}; it has {known}.")
-    if name is not None and lane.column(name) is None:
-        raise InputError(f"{lane.name} does not predict {name}. Name another calibration.")
-    name = name or next((known.name for known in lane.calibration.properties), None)
-    return name, lane.id if calibration or name is None else None
+    if name is not None:
+        return name, stream.predictor(name, calibration).id
+    running = stream.find(calibration) if calibration else next(iter(stream.calibrations.values()))
+    name = next(iter(running.columns), None)
+    return name, running.id if calibration or name is None else None
 
 
-def _running(stream: StreamState) -> Callable[[Store], past.Load]:
+def _running(stream: RunningStream) -> Callable[[Store], past.Load]:
     """Calibrations by id: those at hand, and else the store's copies."""
-    at_hand = {id: lane.calibration for id, lane in stream.lanes.items()}
-    return lambda store: lambda id: at_hand.get(id) or store.archive.load(id)
+    return lambda store: lambda id: stream.plan.calibrations.get(id) or store.archive.load(id)
 
 
-def _present_us(stream: StreamState) -> int:
+def _present_us(stream: RunningStream) -> int:
     """Now, by the analyzer's clock once it has been heard from."""
     at = now()
-    if stream.first_us is None:
-        return max(at.wall_us, stream.last_us or 0)
-    return stream.clock_us(at.steady_s) or at.wall_us
+    if stream.state.first_us is None:
+        return max(at.wall_us, stream.state.last_us or 0)
+    return stream.state.clock_us(at.steady_s) or at.wall_us
 
 
 def _span(first_us: int, last_us: int) -> tuple[int, int]:

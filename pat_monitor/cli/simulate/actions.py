@@ -1,49 +1,28 @@
 """What `simulate` does with a simulation: serve it, or write it to a folder."""
 
 import asyncio
-import contextlib
 import errno
 import logging
 import shlex
 import signal
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
 from pat_simulators import nodes, plant
 from pat_simulators.configuration import CALIBRATION_FILE, configuration
 from pat_simulators.records import SECOND_US
-from pat_simulators.scenario import ScenarioError
 from pat_simulators.simulation import Simulation
 
 from pat_monitor import clock
 from pat_monitor.cli.simulate.tables import RUN_FILES, write_run, write_samples
-from pat_monitor.errors import InputError, raise_problems
+from pat_monitor.errors import InputError
 
 SAMPLES_FILE, CONFIGURATION_FILE = "calibration.csv", "monitor.toml"
-_LAST_WORDS_S = 1.0  # lets a client fetch the last readings before the server goes
-
-
-@contextlib.contextmanager
-def scenario_errors() -> Iterator[None]:
-    try:
-        yield
-    except ScenarioError as error:
-        raise_problems(error.where, error.problems)
+_LINGER_S = 1.0  # lets a client fetch the last readings before the server goes
 
 
 def this_second_us() -> int:
     return clock.wall_us() // SECOND_US * SECOND_US
-
-
-def calibrate_arguments(folder: Path) -> list[str]:
-    """Return the arguments that calibrate on the samples in `folder`."""
-    return [
-        *("calibrate", str(folder / SAMPLES_FILE)),
-        *(word for name in plant.PROPERTIES for word in ("--target", name)),
-        *(word for step in plant.PREPROCESSING for word in ("--preprocess", step)),
-        *("--output", str(folder / CALIBRATION_FILE)),
-    ]
 
 
 def write_folder(
@@ -60,7 +39,10 @@ def write_folder(
         write_samples(folder / SAMPLES_FILE, plant.calibration_samples(simulation.scenario))
     click.echo(f"Wrote {', '.join(names)} to {folder}.")
     if simulated:
-        click.echo(f"Next: pat-monitor {shlex.join(calibrate_arguments(folder))}")
+        targets = " ".join(f"--target {name}" for name in plant.PROPERTIES)
+        steps = " ".join(f"--preprocess {step}" for step in plant.PREPROCESSING)
+        table, output = (shlex.quote(str(folder / name)) for name in (SAMPLES_FILE, CALIBRATION_FILE))
+        click.echo(f"Next: pat-monitor calibrate {table} {targets} {steps} --output {output}")
     else:
         click.echo(f"Next: copy your calibration to {folder / CALIBRATION_FILE}")
 
@@ -82,7 +64,7 @@ async def serve_until_stopped(
                 await server.wait_for_client()
             events = simulation.events(this_second_us() if start_us is None else start_us)
             await server.play(events, speed=speed, lossless=wait)
-            await asyncio.sleep(_LAST_WORDS_S)
+            await asyncio.sleep(_LINGER_S)
             click.echo(f"The scenario has ended, after {server.readings:,} readings.")
     except asyncio.CancelledError:
         pass

@@ -1,6 +1,6 @@
 """Fitted scikit-learn and chemotools transformers as our own steps. Neither library is imported."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from pat_monitor.chemometrics import steps
 
 
 def class_of(part: Any) -> tuple[str, str]:
-    """The library and the exact class: a subclass may do anything."""
+    """Return an object's library and exact class. A subclass is not accepted, as it may do anything."""
     return type(part).__module__.partition(".")[0], type(part).__name__
 
 
@@ -73,8 +73,5 @@ def _savgol(part: Any, order: int, derivative: int) -> steps.Savgol:
 
 
 def _normalise(order: float) -> steps.Normalise | None:
-    if order == 1:
-        return steps.Normalise(by="area")
-    return (
-        steps.Normalise(by="norm") if order == 2 else steps.Normalise(by="max") if order == np.inf else None
-    )
+    kinds: dict[float, Literal["area", "norm", "max"]] = {1: "area", 2: "norm", np.inf: "max"}
+    return steps.Normalise(by=kinds[order]) if order in kinds else None
