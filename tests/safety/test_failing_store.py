@@ -73,7 +73,7 @@ def test_a_reload_that_changes_a_cap_relearns_in_steps_between_the_readings(tmp_
         drawn_s = [site.measure() for _ in range(200)]
         site.measure(12)
         for one_s in drawn_s:
-            site.enter(one_s, site.chance.normal(10.2, 0.1))
+            site.enter(one_s, site.chance.normal(10.0, 0.05))
         site.measure()
         before = site.trusted_value()
         site.edit("cap = 8.0", "cap = 7.0")
