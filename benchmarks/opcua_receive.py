@@ -1,6 +1,6 @@
-"""CPU time to receive a 1,024-point reading from node-opcua: our link beside asyncua's subscription.
+"""CPU time to receive a reading from node-opcua: our link beside asyncua's subscription.
 
-.venv/bin/python benchmarks/opcua_receive.py
+.venv/bin/python benchmarks/opcua_receive.py [POINTS]
 """
 
 import asyncio
@@ -41,9 +41,8 @@ async def ours(url: str, streams: int, security: str, pki_dir: Path) -> float:
 
     inputs = streams_of(**{f"s{k}": replayed(k) for k in range(streams)})
     await trust_server(url, pki_dir)
-    link = Link(
-        "plant", server_at(url, security=security), inputs, pki_dir=pki_dir, resume={}, deliver=deliver
-    )
+    server = server_at(url, security=security, publish_interval_s=1 / RATE)
+    link = Link("plant", server, inputs, pki_dir=pki_dir, resume={}, deliver=deliver)
     task = asyncio.create_task(link.run())
     cost = await measure(readings)
     task.cancel()
@@ -66,8 +65,8 @@ async def stock(url: str, streams: int) -> float:
         return await measure(readings)
 
 
-async def main(folder: Path) -> None:
-    rows = np.vstack([np.arange(1024), np.random.default_rng(0).random((20, 1024))])
+async def main(folder: Path, points: int) -> None:
+    rows = np.vstack([np.arange(points), np.random.default_rng(0).random((20, points))])
     np.savetxt(folder / "spectra.csv", rows, delimiter=",")
     print("readings a message   asyncua   ours   ours, encrypted   (us of CPU a reading)")
     for streams in (100, 10, 1):
@@ -79,4 +78,4 @@ async def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        asyncio.run(main(Path(temporary)))
+        asyncio.run(main(Path(temporary), int(sys.argv[1]) if sys.argv[1:] else 1024))

@@ -32,7 +32,7 @@ class Axes:
 
     def of(self, given: Any, points: int) -> Floats | None:
         if isinstance(given, AxisRange):
-            if given != self._given_range() or self.axis is None or len(self.axis) != points:
+            if not same_value(given, self._given) or self.axis is None or len(self.axis) != points:
                 if given.logarithmic and min(given.low, given.high) <= 0:
                     return None
                 spaced = np.geomspace if given.logarithmic else np.linspace
@@ -44,9 +44,6 @@ class Axes:
         self._given = given
         return self.axis
 
-    def _given_range(self) -> AxisRange | None:
-        return self._given if isinstance(self._given, AxisRange) else None
-
     def _keep(self, axis: Floats) -> None:
         if not same_value(axis, self.axis):
             axis.flags.writeable = False
@@ -54,7 +51,7 @@ class Axes:
 
 
 class Context:
-    """A stream's signals by role."""
+    """The nodes that go with a stream's readings, by role: axis, tags, counter, gate and batch."""
 
     def __init__(self, inputs: Inputs) -> None:
         self.signals: dict[str, Signal] = {}
@@ -101,9 +98,8 @@ class Context:
         for sample in samples:
             if same_value(sample.value, _ADI_IDLE):
                 last = signal.newest
-                sample = sample._replace(
-                    value=last.value if last and not last.code & BAD else ADI_SAMPLING[0]
-                )
+                cycle = last.value if last and not last.code & BAD else ADI_SAMPLING[0]
+                sample = sample._replace(value=cycle)
             signal.add([sample], moment)
 
     def interrupt(self, role: str) -> None:
@@ -111,26 +107,30 @@ class Context:
         if role != "axis" and role in self.signals:
             self.signals[role].interrupt()
 
-    def lags(self, time_us: int, points: int) -> bool:
+    def lags(self, time_us: int, spectrum: Any) -> bool:
         """Whether something that belongs to this reading is probably still on its way."""
         if (axis := self.signals.get("axis")) and (newest := axis.newest):
             given, known = newest.value, self.axes.axis
-            resized = known is not None and 0 < points != len(known)
+            resized = known is not None and 0 < (_length(spectrum) or 0) != len(known)
             if resized and newest is self._axis_sample and isinstance(given, np.ndarray | AxisRange):
                 return True
         return any(signal.lags(time_us) for signal in self.signals.values())
 
-    def steady_axis(self) -> Floats | None:
-        """The axis, if it was read from a sample that is still the newest."""
-        signal = self.signals.get("axis")
-        return self.axes.axis if signal and not signal.later and signal.current is self._axis_sample else None
+    def is_settled(self, points: int) -> bool:
+        """Whether nothing but `axes.axis` goes with a spectrum of this length, and that is up to date."""
+        if not self.signals:
+            return points > 0 and self.axes.axis is None
+        signal, axis = self.signals.get("axis"), self.axes.axis
+        if not self.axis_only or signal is None or axis is None:
+            return False
+        return not signal.later and signal.current is self._axis_sample and len(axis) == points
 
     def axis_at(self, when: ReadingTime, points: int) -> tuple[Floats | None, int]:
         if (signal := self.signals.get("axis")) is None:
             return None, 0
         sample = signal.at(when) or signal.current or next(iter(signal.later), None)
         # Analyzers often write the new axis just after the first spectrum that has it.
-        if sample and signal.later and _length(sample) != points == _length(signal.later[0]):
+        if sample and signal.later and _length(sample.value) != points == _length(signal.later[0].value):
             sample = signal.later[0]
         axis = self.axes.of(sample.value, points) if sample and not sample.code & BAD else None
         self._axis_sample = None if axis is None else sample
@@ -204,8 +204,8 @@ class Context:
         return not isinstance(sample.value, int | float | str) or sample.value not in self._open_when
 
 
-def _length(sample: Heard) -> int | None:
-    return sample.value.size if isinstance(sample.value, np.ndarray) else None
+def _length(value: Any) -> int | None:
+    return value.size if isinstance(value, np.ndarray) else None
 
 
 def _label(sample: Heard | None) -> str | None:

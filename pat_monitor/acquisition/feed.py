@@ -36,12 +36,29 @@ SETTLE_S = 0.5  # how long a reading waits for a value that usually comes with i
 OVERFLOWED = Doubt("the server's queue overflowed", True)
 _BACKFILLED = Status.BACKFILLED.value
 
-# A sample, its arrival, its age then in seconds, a doubt about the step to it, and whether it came first.
-_Waiting = tuple[Sample, Moment, float, Doubt | None, bool]
+
+@dataclass(slots=True)
+class PendingReading:
+    """A sample that makes a reading, held until the values that go with it have come."""
+
+    sample: Sample
+    heard: Moment  # when it reached us
+    age_s: float  # how old it was then
+    doubt: Doubt | None  # why readings may be missing before it
+    found: bool  # the node held it when we subscribed, perhaps since long before
+
+    def arrival(self, moment: Moment) -> Arrival:
+        """When the server learned of it, worked out at a later `moment`."""
+        heard, queued_s = self.heard, self.age_s if self.age_s > 0 else 0.0
+        since_s = moment.now_s - heard.now_s + (0.0 if self.found else queued_s)
+        stamp_us = self.sample.server_us or heard.server_us
+        server_us = heard.server_us - round(1e6 * queued_s) if queued_s else heard.server_us
+        wall_us = (moment.wall_us or moment.server_us) - round(1e6 * since_s)
+        return Arrival(stamp_us, server_us, wall_us, heard.now_s - queued_s)
 
 
 @dataclass
-class Hole:
+class PendingGap:
     """A gap that the server's history may yet fill. `after_us` moves on as it does."""
 
     after_us: int
@@ -53,23 +70,26 @@ class Hole:
 
 
 class Feed:
-    """`take` each node's samples by role, then `flush`. While there is a `hole`, `fill` or `close` it."""
+    """Turns the samples of one stream's nodes into readings.
+
+    `take` each node's samples by role, then `flush`. While it `wants_history`, `fill` or `close` its gap.
+    """
 
     def __init__(
         self, stream: str, inputs: Inputs, resume_us: int | None, before: "Feed | None" = None
     ) -> None:
-        self.stream = stream
+        self.stream, self.inputs = stream, inputs
         self.context = Context(inputs)
-        self.timeline: Timeline = before.timeline if before else Timeline(resume_us)
-        self.timeline.delay_s, self.timeline.period_s = inputs.delay_s, inputs.period_s or 0.0
-        self.hole: Hole | None = None
+        self.timeline: Timeline = (
+            before.timeline.with_inputs(inputs) if before else Timeline(resume_us, inputs)
+        )
+        self.pending_gap: PendingGap | None = None
         self._trigger = "spectrum" if inputs.spectrum or inputs.adi else "counter" if inputs.counter else None
         self.triggers = [self._trigger] if self._trigger else [TAG + name for name in inputs.tags]
         self._scans = None if self._trigger else Scans(inputs.period_s)
         self._tag_clocks = TagClocks()
-        self._period_s = inputs.period_s
         self._losses = Losses(inputs.period_s)
-        self._waiting: deque[_Waiting] = deque()
+        self._waiting: deque[PendingReading] = deque()
         self._fresh: set[str] = set()  # roles whose next sample is a first value, not a change
         self._first_tags: dict[str, Sample] = {}
         self._scan_since_s = 0.0
@@ -84,7 +104,9 @@ class Feed:
     @property
     def waiting_since_s(self) -> float:
         """When the oldest reading that is still held back arrived."""
-        return self._waiting[0][1].now_s if self._waiting else self._scan_since_s if self.busy else math.inf
+        if self._waiting:
+            return self._waiting[0].heard.now_s
+        return self._scan_since_s if self.busy else math.inf
 
     @property
     def joins_nodes(self) -> bool:
@@ -93,7 +115,7 @@ class Feed:
 
     @property
     def wants_history(self) -> bool:
-        return self.hole is not None and not self.hole.closed
+        return self.pending_gap is not None and not self.pending_gap.closed
 
     def listen(self, role: str) -> None:
         """The next sample of this role is the node's value as we found it."""
@@ -123,7 +145,7 @@ class Feed:
         if role == self._trigger:
             if first:
                 self._take_first(samples[0], moment)
-            self._take_changes(samples[first:] if first else samples, moment)
+            self._take_changes(samples[first:], moment)
         elif self._scans and role.startswith(TAG):
             if first:
                 self._scan_since_s = moment.now_s
@@ -131,18 +153,20 @@ class Feed:
             self._scans.add(role, self._tag_clocks.aligned(role, samples[first:], moment.server_us))
 
     def _take_changes(self, samples: Sequence[Sample], moment: Moment) -> None:
-        now_us, unseen_s = moment.server_us, moment.unseen_s
         for sample in samples:
-            _, code, source_us, server_us = sample
             age_s = 0.0
-            if unseen_s > 1:
-                age_s = min(unseen_s, (now_us - (server_us or source_us or now_us)) / 1e6)
-            doubt = OVERFLOWED if code & OVERFLOW == OVERFLOW else self._doubt
-            self._waiting.append((sample, moment, age_s, doubt, False))
-            self.newest, self._doubt = sample, None
+            if moment.unseen_s > 1 and (stamp_us := sample.server_us or sample.source_us):
+                age_s = min(moment.unseen_s, (moment.server_us - stamp_us) / 1e6)
+            if sample.code & OVERFLOW == OVERFLOW:
+                self._doubt = OVERFLOWED
+            self._hold(sample, moment, age_s, found=False)
+
+    def _hold(self, sample: Sample, moment: Moment, age_s: float, *, found: bool) -> None:
+        self._waiting.append(PendingReading(sample, moment, age_s, self._doubt, found))
+        self.newest, self._doubt = sample, None
 
     def _take_first(self, sample: Sample, moment: Moment) -> None:
-        """A first value may be a placeholder, or a reading that we have had."""
+        """Take the value found on subscribing, unless it is a placeholder or a reading that we have had."""
         if sample.code & OVERFLOW == OVERFLOW:  # the first value itself was pushed out
             self._take_changes([sample], moment)
             return
@@ -161,9 +185,7 @@ class Feed:
                 self._doubt = None
             return
         oldest_us = min(filter(None, (sample.source_us, sample.server_us, moment.server_us)), default=0)
-        age_s = (moment.server_us - oldest_us) / 1e6
-        self._waiting.append((sample, moment, age_s, self._doubt, True))
-        self.newest, self._doubt = sample, None
+        self._hold(sample, moment, (moment.server_us - oldest_us) / 1e6, found=True)
 
     def _take_scans(self, scans: Scans, moment: Moment, patient: bool) -> None:
         if self._first_tags:
@@ -175,10 +197,8 @@ class Feed:
                 self._take_first(Sample(None, 0, last.source_us, last.server_us), moment)
                 scans.begin_at(last.source_us, self._first_tags)
             self._first_tags = {}
-        if not scans.waiting:
-            self._scan_since_s = moment.now_s
-        ended = scans.finished(patient=patient)
-        if ended:
+        was_waiting = scans.waiting
+        if (ended := scans.finished(patient=patient)) or not was_waiting:
             self._scan_since_s = moment.now_s
         elif moment.now_s - self._scan_since_s >= SETTLE_S:
             ended = scans.finished(patient=False)
@@ -188,149 +208,158 @@ class Feed:
         """Add to `out` the readings that are ready; all that there are, unless `patient`."""
         if self._scans:
             self._take_scans(self._scans, moment, patient)
-        waiting, context, timeline = self._waiting, self.context, self.timeline
         if self.wants_history:
             if patient:
                 return
             self.close()
-        plain = context.axis_only and not self._period_s
-        while waiting:
-            sample, heard, age_s, doubt, first = waiting[0]
-            value, code, source_us, server_us = sample
-            waited_s = moment.now_s - heard.now_s
-            status = _BACKFILLED if age_s + waited_s > PRESENT_S and self._is_past(age_s + waited_s) else 0
-            queued_s = max(age_s, 0.0)
-            arrival = Arrival(
-                server_us or heard.server_us,
-                heard.server_us - round(1e6 * queued_s),
-                (moment.wall_us or moment.server_us) - round(1e6 * (waited_s + (0.0 if first else queued_s))),
-                heard.now_s - queued_s,
-            )
+        while self._waiting and self._release(out, self._waiting[0], moment, patient):
+            self._waiting.popleft()
 
-            # The short path: a Good spectrum on a known axis or none, with nothing to look up or count.
-            if plain and not (doubt or code or first) and type(value) is np.ndarray and value.ndim == 1:
-                axis = context.steady_axis()
-                if len(value) == len(axis) if axis is not None else len(value) and not context.signals:
-                    time_us, timing = self._place(out, source_us, arrival)
-                    out.readings.append(
-                        Reading(self.stream, time_us, value, axis, (), status | timing, None, ())
-                    )
-                    waiting.popleft()
-                    continue
+    def _release(self, out: Delivery, pending: PendingReading, moment: Moment, patient: bool) -> bool:
+        """Add a reading to `out`, unless it must wait for other nodes or for history: then return False."""
+        sample, arrival = pending.sample, pending.arrival(moment)
+        waited_s = moment.now_s - pending.heard.now_s
+        age_s = pending.age_s + waited_s
+        status = _BACKFILLED if age_s > PRESENT_S and age_s > self._spacing_s() else 0
+        if not self._needs_no_lookup(pending):
+            may_wait = patient and waited_s < SETTLE_S and not self._scans
+            if may_wait and self.context.lags(sample.source_us or arrival.stamp_us, sample.value):
+                return False
+            return self._release_with_context(out, pending, arrival, status, patient)
+        time_us, timing = self._place(out, sample.source_us, arrival, found=False)
+        spectrum, axis, status = sample.value, self.context.axes.axis, status | timing
+        reading = Reading(
+            stream=self.stream, time_us=time_us, spectrum=spectrum, axis=axis, status=status, tag_names=()
+        )
+        out.readings.append(reading)
+        return True
 
-            server_us = server_us or heard.server_us
-            if patient and waited_s < SETTLE_S and not self._scans:
-                points = value.size if isinstance(value, np.ndarray) else 0
-                if context.lags(source_us or server_us, points):
-                    return
-            hole, self.hole = self.hole, None
-            if hole and _spectrum(value) is not None and same_value(value, hole.last_value):
-                waiting.popleft()  # some servers, open62541 among them, stamp it anew for a subscriber
-                continue
-            stands = timeline.keeps(source_us, arrival)
-            loss = self._loss(source_us or server_us, stands, hole.doubt if hole else doubt, hole)
-            if loss and patient and not hole and stands:
-                cause = Doubt(loss.reason, bool(doubt and doubt.strong))
-                self.hole = Hole(timeline.last_us, source_us, cause, timeline.rhythm_us())
-                return
-            after_us = timeline.last_us
-            time_us, timing = self._place(out, source_us, arrival, found=first)
-            if first and status:
-                when = ReadingTime(source_us or server_us)  # its tags must be as old as it is
-            else:
-                when = self._when(source_us or server_us, server_us, heard, timing)
-            self._emit(out, sample, (after_us, time_us), when, status | timing, loss)
-            waiting.popleft()
+    def _needs_no_lookup(self, pending: PendingReading) -> bool:
+        """The usual case: a Good spectrum on an unchanged axis, with no tags, gate or loss to check."""
+        spectrum = pending.sample.value
+        if pending.doubt or pending.found or pending.sample.code or self.inputs.period_s:
+            return False
+        return type(spectrum) is np.ndarray and spectrum.ndim == 1 and self.context.is_settled(len(spectrum))
 
-    def _place(
-        self, out: Delivery, source_us: int, arrival: Arrival, *, found: bool = False
-    ) -> tuple[int, int]:
+    def _release_with_context(
+        self, out: Delivery, pending: PendingReading, arrival: Arrival, status: int, patient: bool
+    ) -> bool:
+        """Add a reading with its tags and any gap before it, unless history may fill that gap first."""
+        sample, timeline = pending.sample, self.timeline
+        source_us = sample.source_us or arrival.stamp_us
+        gap, self.pending_gap = self.pending_gap, None
+        if gap and _spectrum(sample.value) is not None and same_value(sample.value, gap.last_value):
+            return True  # the history had it. Some servers, such as open62541, stamp it anew for a subscriber
+        stands = timeline.keeps(sample.source_us, arrival)
+        loss = self._loss(source_us, stands, gap.doubt if gap else pending.doubt, gap)
+        if loss and patient and not gap and stands:
+            cause = Doubt(loss.reason, bool(pending.doubt and pending.doubt.strong))
+            self.pending_gap = PendingGap(timeline.last_us, sample.source_us, cause, timeline.rhythm_us())
+            return False
+        after_us = timeline.last_us
+        time_us, timing = self._place(out, sample.source_us, arrival, found=pending.found)
+        if pending.found and status:
+            when = ReadingTime(source_us)  # an old reading must not get the tags' present values
+        else:
+            when = self._when(source_us, arrival.stamp_us, pending.heard, timing)
+        self._report_loss(out, loss, after_us, time_us)
+        out.readings.append(self._reading(sample, time_us, when, status | timing, loss))
+        return True
+
+    def _place(self, out: Delivery, source_us: int, arrival: Arrival, *, found: bool) -> tuple[int, int]:
         time_us, status = self.timeline.place(source_us, arrival, found=found)
         # A clock that goes back by more than a day was reset, and was right before.
         if status and time_us - (stepped_us := self.timeline.stepped_to_us) < DAY_US:
-            out.gaps.append(
-                Gap(stream=self.stream, after_us=stepped_us, before_us=time_us, missing=0, reason=CLOCK_STEP)
-            )
+            self._report_loss(out, Loss(missing=0, reason=CLOCK_STEP), stepped_us, time_us)
         return time_us, status
 
     def _when(self, source_us: int, server_us: int, heard: Moment, timing: int) -> ReadingTime:
         if timing & _BACKFILLED:
             return ReadingTime(source_us, server_us)
-        made_us = source_us + self.timeline.slow_us
-        if made_us > server_us - SAME_CLOCK_US or (
-            timing & Status.TIME_REPLACED and not self.timeline.slow_us
-        ):
+        slow_us = self.timeline.slow_us
+        made_us = source_us + slow_us
+        if made_us > server_us - SAME_CLOCK_US or (timing & Status.TIME_REPLACED and not slow_us):
             made_us = server_us
         return ReadingTime(source_us, server_us, made_us, heard.now_s - heard.unseen_s)
 
-    def _is_past(self, age_s: float) -> bool:
-        return age_s > (self._period_s or (self.timeline.rhythm_us() or 0) / 1e6)
+    def _spacing_s(self) -> float:
+        return self.inputs.period_s or (self.timeline.rhythm_us() or 0) / 1e6
 
     def fill(self, out: Delivery, history: Mapping[str, Sequence[Sample]], until_us: int) -> None:
-        """Deliver the hole's readings up to `until_us`, given each role's history from its start."""
-        hole = self.hole
-        assert hole is not None
+        """Deliver the gap's readings up to `until_us`, given each role's history from its start."""
+        gap = self.pending_gap
+        assert gap is not None
         self.context.recall(history)
         if self._trigger:
             samples = list(history[self._trigger])
         else:
-            scans = Scans(self._period_s)
+            scans = Scans(self.inputs.period_s)
             for role in self.triggers:
-                scans.add(role, [s for s in history.get(role, ()) if s.source_us >= hole.after_us])
+                scans.add(role, [s for s in history.get(role, ()) if s.source_us >= gap.after_us])
             samples = scans.finished(patient=False)
-        weak = Doubt(hole.doubt.reason, False)
-        if any(sample.source_us == hole.after_us for sample in samples):
-            hole.doubt = weak  # the history reaches back to the last reading
-        samples = [s for s in samples if s.source_us <= min(until_us, hole.before_us - 1)]
-        hole.last_value = samples[-1].value if samples else hole.last_value
-        samples = [s for s in samples if s.source_us > hole.after_us]
-        hole.rhythm_us = hole.rhythm_us or regular_spacing_us([sample.source_us for sample in samples])
+        weak = Doubt(gap.doubt.reason, False)
+        if any(sample.source_us == gap.after_us for sample in samples):
+            gap.doubt = weak  # the history reaches back to the last reading
+        samples = [s for s in samples if s.source_us <= min(until_us, gap.before_us - 1)]
+        gap.last_value = samples[-1].value if samples else gap.last_value
+        samples = [s for s in samples if s.source_us > gap.after_us]
+        gap.rhythm_us = gap.rhythm_us or regular_spacing_us([sample.source_us for sample in samples])
         for sample in samples:
-            loss = self._loss(sample.source_us, True, hole.doubt, hole)
-            step = self.timeline.last_us, self.timeline.recall(sample.source_us)
-            self._emit(out, sample, step, ReadingTime(sample.source_us), _BACKFILLED, loss)
-            hole.doubt = weak
-        hole.after_us = until_us
+            loss = self._loss(sample.source_us, True, gap.doubt, gap)
+            after_us, time_us = self.timeline.last_us, self.timeline.recall(sample.source_us)
+            self._report_loss(out, loss, after_us, time_us)
+            when = ReadingTime(sample.source_us)
+            out.readings.append(self._reading(sample, time_us, when, _BACKFILLED, loss))
+            gap.doubt = weak
+        gap.after_us = until_us
         self.context.recall(None)
 
     def close(self, *, exhausted: bool = False) -> None:
-        """Stop filling the hole. Unless the history is `exhausted`, what is left of it is a gap."""
-        assert self.hole is not None
-        self.hole.closed = True
+        """Stop filling the gap. Unless the history is `exhausted`, what is left of it is reported as lost."""
+        assert self.pending_gap is not None
+        self.pending_gap.closed = True
         if not exhausted:
-            self.hole.doubt = Doubt(self.hole.doubt.reason, True)
+            self.pending_gap.doubt = Doubt(self.pending_gap.doubt.reason, True)
 
-    def _loss(self, source_us: int, stands: bool, doubt: Doubt | None, hole: Hole | None) -> Loss | None:
+    def _loss(self, source_us: int, stands: bool, doubt: Doubt | None, gap: PendingGap | None) -> Loss | None:
         timeline, context = self.timeline, self.context
         counter = context.count_at(source_us)
-        if not timeline.last_us or not (doubt or counter or self._period_s):
+        if not timeline.last_us or not (doubt or counter or self.inputs.period_s):
             return None
         timed = stands and not context.paused_before(source_us)
         unsure = doubt or (counter and counter.source_us != source_us)
-        rhythm_us = hole.rhythm_us if hole else timeline.rhythm_us() if unsure else None
+        rhythm_us = gap.rhythm_us if gap else timeline.rhythm_us() if unsure else None
         spacing_us = source_us - timeline.last_us if timed else None
         return self._losses.before(source_us, spacing_us, counter, doubt, rhythm_us)
 
-    def _emit(
-        self, out: Delivery, sample: Sample, step: tuple[int, int], when: ReadingTime, status: int,
-        loss: Loss | None,
-    ) -> None:  # fmt: skip
-        """`step` is from the last reading's time to this one's."""
-        context, (after_us, time_us) = self.context, step
+    def _report_loss(self, out: Delivery, loss: Loss | None, after_us: int, time_us: int) -> None:
         if loss and after_us < time_us:
             missing, reason = loss
             out.gaps.append(
                 Gap(stream=self.stream, after_us=after_us, before_us=time_us, missing=missing, reason=reason)
             )
+
+    def _reading(
+        self, sample: Sample, time_us: int, when: ReadingTime, status: int, loss: Loss | None
+    ) -> Reading:
+        """Look up all that goes with a sample. Each node's signal moves on to its time."""
+        context = self.context
         if counter := context.signals.get("counter"):
             self._losses.passed(context.count_at(when.source_us), loss)
             counter.at(when)
         spectrum, axis, quality = self._measured(sample, when)
         tags, ages_s, tag_status = context.tags_at(when)
         batch, state = context.state_at(when)
-        status |= quality | tag_status | state
-        out.readings.append(
-            Reading(self.stream, time_us, spectrum, axis, tags, status, batch, context.tag_names, ages_s)
+        return Reading(
+            stream=self.stream,
+            time_us=time_us,
+            spectrum=spectrum,
+            axis=axis,
+            tags=tags,
+            status=status | quality | tag_status | state,
+            batch=batch,
+            tag_names=context.tag_names,
+            tag_ages_s=ages_s,
         )
 
     def _measured(self, sample: Sample, when: ReadingTime) -> tuple[NDArray[Any] | None, Floats | None, int]:

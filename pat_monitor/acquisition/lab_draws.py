@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from pat_monitor.acquisition.lab_writes import MOST, SECOND_US, Evidence, Write, is_zero, result
+from pat_monitor.acquisition.lab_writes import MOST, SECOND_US, Evidence, LabWrite, is_zero, result
 
 TOGETHER_S = 2.0  # nodes written within this of each other belong to one entry
 TYPING_S = 30.0  # a person who types a value and its time takes no longer between the two
 _MESSAGE_S = 0.5  # a change of the other node may be in the next message
-_MUCH = 10  # times
-_LEEWAY = 1.1  # on the turnarounds that were seen
+_MUCH = 10  # one interval is much longer than another if it is this many times as long
+_LEEWAY = 1.1  # a turnaround is usual within this factor of those that were seen
 
 
 class Uncertainty(Enum):
@@ -32,12 +32,12 @@ class Uncertainty(Enum):
 class Draw:
     """A change of the node that gives sampling times. All properties of a stream share it."""
 
-    write: Write
+    write: LabWrite
     sampled_us: int | None  # None: the node shows no draw
     has_time: bool  # the node holds the time, rather than a flag
     near_value: bool = False  # it was written at about the time of a value
     with_value: bool = False  # and is known to be that value's
-    habitual: bool = False  # so was the one before it
+    habitual: bool = False  # the draw before it was also written with its value
 
     @property
     def age_us(self) -> int:
@@ -45,8 +45,19 @@ class Draw:
         written_us = self.write.source_us or self.write.at_us
         return written_us - self.sampled_us if self.has_time and self.sampled_us else 0
 
+    def entered_us(self, value: LabWrite) -> int:
+        """When a value was entered, by the clock that gave this draw's sampling time."""
+        if not value.source_us:
+            return value.at_us
+        skew_us = self.write.source_us - self.write.at_us - (value.source_us - value.at_us)
+        known = self.write.source_us and not (value.after_gap or self.write.after_gap)
+        differ = known and not _same_stamp(self.write, value) and abs(skew_us) > TYPING_S * SECOND_US
+        return value.source_us + (skew_us if differ else 0)
+
 
 class Pairing(NamedTuple):
+    """The draw that a lab value belongs to, and why that is uncertain, if it is."""
+
     draw: Draw | None  # with an uncertainty, only the likeliest
     uncertainty: Uncertainty | None = None
 
@@ -56,13 +67,13 @@ class Undecided(Exception):
 
 
 class Draws:
-    """The draws as one property's values answer them. `turnaround_s` is the lab's longest, if stated."""
+    """Pairs one property's lab values with draws. `turnaround_s` is the lab's longest, if stated."""
 
     def __init__(self, turnaround_s: float | None) -> None:
         self._turnaround_us = turnaround_s and turnaround_s * SECOND_US
         self._coming: deque[Draw] = deque(maxlen=MOST)  # those after the last value
-        self._open: deque[Draw] = deque(maxlen=MOST)  # those since none was waiting
-        self._answers = 0  # values since then
+        self._open: deque[Draw] = deque(maxlen=MOST)  # the draws since the lab last caught up
+        self._answers = 0  # how many of those have had a value
         self._unseen_us: int | None = None  # it is unknown how many draws up to this time are waiting
         self._newest: Draw | None = None
         self._answered: Draw | None = None  # the last value's draw, if that is certain
@@ -73,7 +84,7 @@ class Draws:
     def add(self, draw: Draw) -> None:
         self._coming.append(draw)
 
-    def pair(self, write: Write, waited_s: float) -> Pairing:
+    def pair(self, write: LabWrite, waited_s: float) -> Pairing:
         """Take the property's next change. Raises `Undecided`, with nothing changed, to be asked again."""
         beside = self._beside(write) if result(write.value) else None
         if not (beside and _same_stamp(beside.write, write)) and waited_s < self._patience_s(write, beside):
@@ -86,7 +97,8 @@ class Draws:
             return Pairing(beside, Uncertainty.NOT_ENTERED)
         if beside and not stamps_count:
             beside.near_value = True
-            self._admit_through(beside)
+            while self._newest is not beside:
+                self._admit_next()
         self._admit_before(write)
         if write.after_gap:
             self._lose_count(write.at_us)
@@ -96,7 +108,7 @@ class Draws:
             return Pairing(beside if is_zero(write.value) else self._newest, Uncertainty.NOT_ENTERED)
         return self._count(write)
 
-    def _beside(self, write: Write) -> Draw | None:
+    def _beside(self, write: LabWrite) -> Draw | None:
         """The sampling time that was written much nearer to this value than to its draw."""
         near = [
             (apart_us, number, draw)
@@ -106,7 +118,7 @@ class Draws:
         ]
         return min(near)[2] if near else None
 
-    def _patience_s(self, write: Write, beside: Draw | None) -> float:
+    def _patience_s(self, write: LabWrite, beside: Draw | None) -> float:
         """How long to wait for a change of the other node."""
         if result(write.value) is None and (self._begun or self._coming):
             return 0.0
@@ -118,10 +130,10 @@ class Draws:
         drawn = bool(self._coming) and last and last.sampled_us and last.age_us <= TYPING_S * SECOND_US
         return TOGETHER_S if drawn or write.evidence is not Evidence.WRITTEN else TYPING_S
 
-    def _claim(self, draw: Draw, write: Write) -> bool:
+    def _claim(self, draw: Draw, write: LabWrite) -> bool:
         """Whether a time beside a value is its own. A new draw's may fall there by chance."""
         while self._coming[0] is not draw:
-            self._admit(self._coming.popleft())
+            self._admit_next()
         previous = self._newest
         spacing_us = draw.write.at_us - previous.write.at_us if previous else 0
         again = bool(previous and previous.near_value and spacing_us > _MUCH * _apart_us(draw.write, write))
@@ -129,12 +141,12 @@ class Draws:
         draw.near_value = True
         if _same_stamp(draw.write, write) or again or not rivals:
             draw.with_value, draw.habitual = True, draw.habitual or again
-        self._admit(self._coming.popleft())
+        self._admit_next()
         if draw.with_value:
             self._answered, self._corrected_us = draw, None
         return draw.with_value
 
-    def _is_unused(self, write: Write) -> bool:
+    def _is_unused(self, write: LabWrite) -> bool:
         """Whether both nodes are as the server made them, so that no earlier draw can be waiting."""
         if not (self._coming and self._coming[0].write.after_gap):
             return False
@@ -149,20 +161,17 @@ class Draws:
             return True
         return False
 
-    def _admit_through(self, draw: Draw) -> None:
-        while self._newest is not draw:
-            self._admit(self._coming.popleft())
-
-    def _admit_before(self, write: Write) -> None:
+    def _admit_before(self, write: LabWrite) -> None:
         drawn = 0
         while self._coming and _precedes(self._coming[0].write, write):
-            draw = self._coming.popleft()
+            draw = self._admit_next()
             drawn += draw.sampled_us is not None and not draw.write.after_gap
-            self._admit(draw)
         if drawn > 1:
             self._usual_us.clear()
 
-    def _admit(self, draw: Draw) -> None:
+    def _admit_next(self) -> Draw:
+        """Count the next draw as made before the value that is being paired."""
+        draw = self._coming.popleft()
         # A time from before the last value, which had none of its own, may be that value's, typed late.
         late = self._corrected_us is not None and draw.write.at_us - draw.age_us < self._corrected_us
         if draw.write.after_gap or late:
@@ -175,12 +184,13 @@ class Draws:
             self._answers, self._unseen_us = 0, None
         elif draw.sampled_us is not None and not draw.with_value:
             self._open.append(draw)
+        return draw
 
     def _lose_count(self, at_us: int) -> None:
         self._unseen_us, self._answered = max(at_us, self._unseen_us or 0), None
 
     def _expire(self, at_us: int, *, instant: bool) -> None:
-        """Give up the draws whose results are overdue. The last stays, unless the value has a newer one."""
+        """Drop the draws whose results are overdue. The last stays, unless the value came with its own."""
         reach_us = self._turnaround_us or self._usual_reach_us(at_us, instant=instant)
         if reach_us is None or (self._unseen_us is not None and at_us - self._unseen_us <= reach_us):
             return
@@ -204,7 +214,7 @@ class Draws:
         usual = shortest_us / _LEEWAY <= took_us <= longest_us * _LEEWAY
         return took_us - 1 if usual else None
 
-    def _count(self, write: Write) -> Pairing:
+    def _count(self, write: LabWrite) -> Pairing:
         newest = self._newest
         if newest and newest.with_value:  # a correction, or another property of the same sample
             own = self._answered is not newest
@@ -216,7 +226,7 @@ class Draws:
         if self._unseen_us is not None:
             return Pairing(newest, Uncertainty.UNSEEN_DRAWS)
         if instant and not self._open:
-            self._admit(self._coming.popleft())
+            self._admit_next()
         if not self._open:
             if self._answered is None:  # it is the result of a draw that was not counted, or corrects one
                 self._lose_count(write.at_us)
@@ -241,18 +251,18 @@ class Draws:
         return _checked(draw, write, own=True)
 
 
-def _checked(draw: Draw, write: Write, *, own: bool) -> Pairing:
+def _checked(draw: Draw, write: LabWrite, *, own: bool) -> Pairing:
     """A zero with no draw of its own is likelier a node that was reset than a correction."""
     entered = write.evidence is Evidence.WRITTEN and (own or not is_zero(write.value))
     return Pairing(draw, None if entered else Uncertainty.NOT_ENTERED)
 
 
-def _same_stamp(one: Write, other: Write) -> bool:
+def _same_stamp(one: LabWrite, other: LabWrite) -> bool:
     """Two clocks don't agree to the microsecond, so such changes were written as one."""
     return one.source_us == other.source_us != 0
 
 
-def _apart_us(one: Write, other: Write) -> int:
+def _apart_us(one: LabWrite, other: LabWrite) -> int:
     if _same_stamp(one, other):
         return 0
     apart_us = abs(one.at_us - other.at_us)
@@ -261,7 +271,7 @@ def _apart_us(one: Write, other: Write) -> int:
     return apart_us
 
 
-def _precedes(draw: Write, value: Write) -> bool:
+def _precedes(draw: LabWrite, value: LabWrite) -> bool:
     """A draw stamped together with a value is the next sample's: no lab is that quick."""
     if _same_stamp(draw, value):
         return False
@@ -270,7 +280,7 @@ def _precedes(draw: Write, value: Write) -> bool:
     return draw.at_us < value.at_us
 
 
-def _is_instant(draw: Draw, write: Write) -> bool:
+def _is_instant(draw: Draw, write: LabWrite) -> bool:
     """Whether the time came with the value and says "now", as it does from an analyzer in the line."""
     together = _apart_us(draw.write, write) <= TOGETHER_S * SECOND_US
     return together and draw.has_time and draw.sampled_us is not None and not draw.write.after_gap

@@ -6,26 +6,18 @@ A value whose sampling time is in doubt says so, and is held back: with the wron
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from pat_monitor.acquisition.events import Delivery, LabValue
-from pat_monitor.acquisition.lab_draws import (
-    TOGETHER_S,
-    TYPING_S,
-    Draw,
-    Draws,
-    Pairing,
-    Uncertainty,
-    Undecided,
-)
+from pat_monitor.acquisition.lab_draws import TOGETHER_S, Draw, Draws, Pairing, Uncertainty, Undecided
 from pat_monitor.acquisition.lab_writes import (
     MOST,
     RESTAMP_S,
     SECOND_US,
     Evidence,
     LabNode,
-    Write,
+    LabWrite,
     instant_us,
-    is_raised,
     is_zero,
     result,
 )
@@ -42,24 +34,24 @@ _TURNAROUND = (
 
 
 class LabEntries:
-    """One stream's lab nodes. It is driven like a `Feed`."""
+    """Turns the samples of one stream's lab nodes into lab values. It is driven like a `Feed`."""
 
     joins_nodes = True
 
-    def __init__(self, stream: str, nodes: LabNodes) -> None:
+    def __init__(self, stream: str, nodes: LabNodes, watched_until_us: int | None = None) -> None:
         self.stream = stream
-        self.watched_until_us: int | None = None  # about when an earlier run stopped, if there was one
+        self.watched_until_us = watched_until_us  # about when an earlier run stopped, if there was one
         self.heard_us: int | None = None  # when a node last changed, by the server's clock
-        self._settings = nodes
+        self.settings = nodes
         self._nodes = {VALUE + name: LabNode(marks_draws=False) for name in nodes.values}
         self._nodes[TIME] = LabNode(marks_draws=True)
         self._draws = {name: Draws(nodes.turnaround_s) for name in nodes.values}
-        self._writes: dict[str, deque[Write]] = {name: deque(maxlen=2 * MOST) for name in nodes.values}
+        self._writes: dict[str, deque[LabWrite]] = {name: deque(maxlen=2 * MOST) for name in nodes.values}
         self._problems: dict[str, str] = {}  # by property
         self._losses: dict[str, str] = {}
         self._known: set[str] = set()  # the roles that have shown what their node holds
         self._postponed: list[tuple[str, Sequence[Sample] | None, Moment]] | None = None  # None: a gap
-        self._server_lead_us = 0  # the server's clock less our steady one
+        self._moment = Moment(0.0, 0, 0.0)  # the latest, which relates the server's clock to our steady one
 
     @property
     def busy(self) -> bool:
@@ -67,7 +59,7 @@ class LabEntries:
 
     @property
     def problem(self) -> str | None:
-        """The first property's of each kind; the others' are mostly the same."""
+        """One value that is held back and one loss, at most: other properties' are mostly the same."""
         return "; ".join(next(iter(kind.values())) for kind in (self._problems, self._losses) if kind) or None
 
     @property
@@ -97,7 +89,7 @@ class LabEntries:
             self._postponed.append((role, samples, moment))
             return
         self.heard_us = moment.server_us
-        self._server_lead_us = moment.server_us - round(moment.now_s * SECOND_US)
+        self._moment = moment
         for sample in samples:
             if write := self._nodes[role].take(sample, moment):
                 self._add(role, write)
@@ -109,8 +101,8 @@ class LabEntries:
     def recall(self, history: Mapping[str, Sequence[Sample]], moment: Moment) -> None:
         """Take the nodes' history by role, in the order of its stamps. A node may have none."""
         postponed, self._postponed = self._postponed or [], None
-        self._server_lead_us = moment.server_us - round(moment.now_s * SECOND_US)
-        in_order = not self._settings.timestamp_is_sampling_time
+        self._moment = moment
+        in_order = not self.settings.timestamp_is_sampling_time
         for role, samples in history.items():
             if not samples:
                 continue
@@ -122,12 +114,12 @@ class LabEntries:
         for role, live, arrived in postponed:
             if live is None:
                 self.listen(role)
-            elif history.get(role):  # it has what an overflowing queue lost
+            elif history.get(role):  # the history has whatever an overflowing queue lost
                 self.take(role, [sample._replace(code=sample.code & ~OVERFLOW) for sample in live], arrived)
             else:
                 self.take(role, live, arrived)
 
-    def _add(self, role: str, write: Write) -> None:
+    def _add(self, role: str, write: LabWrite) -> None:
         first = role not in self._known
         self._known.add(role)
         if role == TIME:
@@ -149,24 +141,21 @@ class LabEntries:
                     "results may be missing. Compare with the lab's records, and enter any that are"
                 )
 
-    def _is_news(self, write: Write, first: bool) -> bool:
-        """Whether a value came after the last that was watched. The clocks may differ: it only warns."""
+    def _is_news(self, write: LabWrite, first: bool) -> bool:
+        """Whether a value came after we last watched. This compares two clocks, but only for a warning."""
         if write.live or not first:
             return True
         # Some servers stamp a value whenever it is read.
-        read_us = round(write.arrived_s * SECOND_US) + self._server_lead_us
+        read_us = self._moment.server_us_at(write.arrived_s)
         at_us = write.source_us if abs(write.at_us - read_us) <= TOGETHER_S * SECOND_US else write.at_us
         return self.watched_until_us is not None and at_us > self.watched_until_us
 
-    def _draw(self, write: Write) -> Draw | None:
-        if self._settings.sampled_at:
+    def _draw(self, write: LabWrite) -> Draw | None:
+        if self.settings.sampled_at:
             # Each draw changes the time, so the same time after a gap shows that there was none.
-            return (
-                Draw(write=write, sampled_us=instant_us(write.value), has_time=True)
-                if write.changed
-                else None
-            )
-        raised = write.changed and is_raised(write.value)
+            draw = Draw(write=write, sampled_us=instant_us(write.value), has_time=True)
+            return draw if write.changed else None
+        raised = write.changed and isinstance(write.value, int | float | str | datetime) and bool(write.value)
         if not (raised or write.after_gap):
             return None
         sampled_us = write.source_us or (write.at_us if write.live else None)
@@ -176,26 +165,22 @@ class LabEntries:
         if self.wants_history:
             return
         # In the order of entry, since one property's value may show whose a sampling time is.
-        ready = [name for name, writes in self._writes.items() if writes]
-        while ready:
+        undecided: set[str] = set()
+        while ready := [name for name, writes in self._writes.items() if writes and name not in undecided]:
             name = min(ready, key=lambda name: self._writes[name][0].at_us)
-            writes = self._writes[name]
             try:
-                if writes[0].arrived_s >= arrived_before_s:
-                    raise Undecided
-                self._settle(name, writes[0], moment.now_s, out)
-                writes.popleft()
+                self._settle(name, self._writes[name][0], moment.now_s, arrived_before_s, out)
+                self._writes[name].popleft()
             except Undecided:
-                ready.remove(name)
-            else:
-                if not writes:
-                    ready.remove(name)
+                undecided.add(name)
 
-    def _settle(self, name: str, write: Write, now_s: float, out: Delivery) -> None:
+    def _settle(self, name: str, write: LabWrite, now_s: float, before_s: float, out: Delivery) -> None:
+        if write.arrived_s >= before_s:
+            raise Undecided  # a reading that arrived earlier must be delivered first
         waited_s = now_s - write.arrived_s
         if write.repeats and write.live and waited_s < RESTAMP_S and len(self._writes[name]) == 1:
-            raise Undecided  # another new stamp would show that it is no entry
-        if self._settings.timestamp_is_sampling_time:
+            raise Undecided  # one more new timestamp would show that the server is only restamping it
+        if self.settings.timestamp_is_sampling_time:
             draw = Draw(write=write, sampled_us=write.source_us or None, has_time=False)
             pairing = Pairing(draw, None if write.evidence is Evidence.WRITTEN else Uncertainty.NOT_ENTERED)
         else:
@@ -203,7 +188,7 @@ class LabEntries:
         reported = result(write.value)
         if reported is None:
             return
-        own_time = pairing.draw and not self._settings.timestamp_is_sampling_time and not write.restamped
+        own_time = pairing.draw and not self.settings.timestamp_is_sampling_time and not write.restamped
         if is_zero(write.value) and write.evidence is Evidence.NONE and not own_time:
             return  # a node that nobody has written
         if not write.changed and pairing.uncertainty is Uncertainty.NOT_ENTERED and write.live:
@@ -211,6 +196,7 @@ class LabEntries:
         self._note(name, write, pairing)
         if (owner := pairing.draw) is None or owner.sampled_us is None:
             return
+        reported_us = None if self.settings.timestamp_is_sampling_time else owner.entered_us(write)
         out.lab_values.append(
             LabValue(
                 stream=self.stream,
@@ -219,30 +205,19 @@ class LabEntries:
                 value=reported[0],
                 text=reported[1],
                 # The value reported last stands, and one in doubt must not replace one that is known.
-                reported_us=owner.sampled_us if pairing.uncertainty else self._reported_us(write, owner),
-                source=self._settings.values[name],
+                reported_us=owner.sampled_us if pairing.uncertainty else reported_us,
+                source=self.settings.values[name],
                 doubt=pairing.uncertainty.value if pairing.uncertainty else "",
                 lab_clock_us=self._lab_clock_us(owner, now_s),
             )
         )
 
-    def _reported_us(self, write: Write, draw: Draw) -> int | None:
-        """When the value was entered, by the clock that gave its sampling time."""
-        if self._settings.timestamp_is_sampling_time:
-            return None
-        if not write.source_us:
-            return write.at_us
-        skew_us = draw.write.source_us - draw.write.at_us - (write.source_us - write.at_us)
-        known = draw.write.source_us and not (write.after_gap or draw.write.after_gap)
-        differ = known and draw.write.source_us != write.source_us and abs(skew_us) > TYPING_S * SECOND_US
-        return write.source_us + (skew_us if differ else 0)
-
     def _lab_clock_us(self, draw: Draw, now_s: float) -> int:
         """The server's own clock, unless the node with the sampling time was seen to have another."""
-        lead_us = None if self._settings.timestamp_is_sampling_time else draw.write.lead_us
-        return round(now_s * SECOND_US) + self._server_lead_us + (lead_us or 0)
+        lead_us = None if self.settings.timestamp_is_sampling_time else draw.write.lead_us
+        return self._moment.server_us_at(now_s) + (lead_us or 0)
 
-    def _note(self, name: str, write: Write, pairing: Pairing) -> None:
+    def _note(self, name: str, write: LabWrite, pairing: Pairing) -> None:
         """Keep `problem` up to date. An old value that is only found again is no cause for an alarm."""
         dated = pairing.draw is not None and pairing.draw.sampled_us is not None
         if dated and not pairing.uncertainty:

@@ -32,7 +32,7 @@ class Evidence(Enum):
 
 
 @dataclass(kw_only=True, eq=False)
-class Write:
+class LabWrite:
     """One change of a lab node."""
 
     value: Any  # None while the node is Bad
@@ -52,7 +52,7 @@ class Write:
 class LabNode:
     """Turns one node's samples, live or from history, into its changes, each of them once.
 
-    A node that `marks_draws` may miss one while it is Bad.
+    If the node `marks_draws`, a draw may go unseen while its status is Bad.
     """
 
     def __init__(self, *, marks_draws: bool) -> None:
@@ -71,7 +71,7 @@ class LabNode:
     def interrupt(self) -> None:
         self._fresh = True
 
-    def take(self, sample: Sample, moment: Moment) -> Write | None:
+    def take(self, sample: Sample, moment: Moment) -> LabWrite | None:
         """A sample from the subscription. None if it shows nothing new."""
         found, self._fresh = self._fresh, False
         if _identity(sample) in self._recalled:
@@ -89,26 +89,21 @@ class LabNode:
                 self._unseen |= self._marks_draws and before is not None
                 return None
             self._unseen = False  # the node has had no value yet
-            return self._write(sample._replace(value=None), moment, Evidence.NONE, live=False, gap=True)
-        if not found and not self._was_bad:
-            self._note_clock(sample, moment)
-            return self._write(sample, moment, Evidence.WRITTEN, live=True, gap=self._unseen)
-
+            return self._write(sample, moment, Evidence.NONE, live=False, gap=True)
         # Gateways stamp what they find when a client first asks for it.
         restamped = abs(sample.source_us - self._found_us) <= SECOND_US or self._at_start(sample)
-        if found or restamped:
+        if found or (self._was_bad and restamped):
             evidence = Evidence.NONE if restamped or is_zero(sample.value) else Evidence.POSSIBLE
             write = self._write(sample, moment, evidence, live=False, gap=True)
             write.restamped = restamped
             return write
-        # The node has recovered from a Bad status, perhaps with its old value or with a default.
-        usual = is_zero(sample.value) or (before is not None and same_value(before.value, sample.value))
-        if not usual:
-            self._note_clock(sample, moment)
-        evidence = Evidence.POSSIBLE if usual else Evidence.WRITTEN
-        return self._write(sample, moment, evidence, live=True, gap=self._unseen)
+        # A node may recover from a Bad status with its old value or with a default.
+        if self._was_bad and self._is_default_or_old(sample):
+            return self._write(sample, moment, Evidence.POSSIBLE, live=True, gap=self._unseen)
+        self._note_clock(sample, moment)
+        return self._write(sample, moment, Evidence.WRITTEN, live=True, gap=self._unseen)
 
-    def recall(self, history: Sequence[Sample], moment: Moment, *, in_order: bool) -> list[Write]:
+    def recall(self, history: Sequence[Sample], moment: Moment, *, in_order: bool) -> list[LabWrite]:
         """The changes in `history` that are new. `in_order` says that the node's stamps only rise."""
         seen, newest = set(self._seen), self._newest
         new = [sample for sample in history if _identity(sample) not in seen]
@@ -119,8 +114,7 @@ class LabNode:
         for sample in new:
             if sample.code & BAD:
                 if gap and self._newest is None:
-                    blank = sample._replace(value=None)
-                    writes.append(self._write(blank, moment, Evidence.NONE, live=False, gap=True))
+                    writes.append(self._write(sample, moment, Evidence.NONE, live=False, gap=True))
                     gap = False
                 continue
             write = self._write(sample, moment, self._recalled_evidence(sample, gap), live=False, gap=gap)
@@ -133,21 +127,19 @@ class LabNode:
 
     def _recalled_evidence(self, sample: Sample, gap: bool) -> Evidence:
         """A history also holds what a node was given at each start of its server."""
-        backdated = sample.server_us - sample.source_us > _SAME_CLOCK_US  # a default never is
-        if (
-            backdated
-            and sample.server_us > self.started_us + _START_US
-            and not (gap and is_zero(sample.value))
-        ):
+        backdated = sample.server_us - sample.source_us > _SAME_CLOCK_US  # a server never backdates a default
+        after_start = sample.server_us > self.started_us + _START_US
+        if backdated and after_start and not (gap and is_zero(sample.value)):
             return Evidence.WRITTEN
-        usual = is_zero(sample.value) or (
-            self._newest is not None and same_value(self._newest.value, sample.value)
-        )
+        usual = self._is_default_or_old(sample)
         if gap:
             return Evidence.NONE if usual or self._at_start(sample) else Evidence.POSSIBLE
         if usual and self._server_us(sample) <= self.started_us + _SLOW_START_US:
             return Evidence.POSSIBLE
         return Evidence.WRITTEN
+
+    def _is_default_or_old(self, sample: Sample) -> bool:
+        return is_zero(sample.value) or bool(self._newest and same_value(self._newest.value, sample.value))
 
     def _at_start(self, sample: Sample) -> bool:
         stamps_us = sample.server_us, sample.source_us - (self._lead_us or 0)
@@ -162,16 +154,18 @@ class LabNode:
             waited_us = min(max(waited_us, 0), round(moment.unseen_s * SECOND_US))
             self._lead_us = sample.source_us + waited_us - moment.server_us
 
-    def _write(self, sample: Sample, moment: Moment, evidence: Evidence, *, live: bool, gap: bool) -> Write:
-        before = self._newest
-        changed = before is None or not same_value(before.value, sample.value)
+    def _write(
+        self, sample: Sample, moment: Moment, evidence: Evidence, *, live: bool, gap: bool
+    ) -> LabWrite:
+        before, value = self._newest, None if sample.code & BAD else sample.value
+        changed = before is None or not same_value(before.value, value)
         quick = before is not None and abs(sample.source_us - before.source_us) < RESTAMP_S * SECOND_US
         self._repeats = self._repeats + 1 if quick and not changed else 0
         if not sample.code & BAD:
             self._newest, self._was_bad, self._unseen = sample, False, False
             self._seen.append(_identity(sample))
-        return Write(
-            value=sample.value,
+        return LabWrite(
+            value=value,
             source_us=sample.source_us,
             at_us=self._server_us(sample) or moment.server_us,
             arrived_s=moment.now_s,
@@ -201,10 +195,6 @@ def result(value: Any) -> tuple[float | None, str] | None:
 def is_zero(value: Any) -> bool:
     """Zero is what most servers put in a node that nobody has written."""
     return result(value) == (0.0, "")
-
-
-def is_raised(value: Any) -> bool:
-    return isinstance(value, int | float | str | datetime) and bool(value)
 
 
 def instant_us(value: Any) -> int | None:

@@ -16,8 +16,6 @@ class Lead:
     ([False, False, True], False)
     """
 
-    __slots__ = ("_last_s", "_lead_s", "_readings", "_since_s", "steady")
-
     def __init__(self) -> None:
         self._lead_s = self._since_s = self._last_s = 0.0
         self._readings = 0
@@ -28,9 +26,8 @@ class Lead:
         # Until it is proven, the lead is held against that of the first reading. From then on it may drift.
         passed_s = now_s - (self._last_s if self.steady else self._since_s)
         self._last_s = now_s
-        if not self._readings or abs(lead_s - self._lead_s) > min(
-            _JITTER_S + _JITTER_SHARE * passed_s, _MOST_S
-        ):
+        moved_s = abs(lead_s - self._lead_s)
+        if not self._readings or moved_s > _MOST_S or moved_s > _JITTER_S + _JITTER_SHARE * passed_s:
             self._lead_s, self._since_s, self._readings, self.steady = lead_s, now_s, 1, False
         elif self.steady:
             if now_s - self._since_s >= _PROOF_S:

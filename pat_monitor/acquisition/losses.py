@@ -7,6 +7,8 @@ from pat_monitor.acquisition.signals import Heard
 
 
 class Loss(NamedTuple):
+    """Readings that are missing before one that came. `missing` is None if their number is unknown."""
+
     missing: int | None
     reason: str
 
@@ -16,6 +18,8 @@ def _skipped(spacing_us: int, period_us: float) -> int:
 
 
 class Losses:
+    """Finds where a stream's readings are missing, and how many."""
+
     def __init__(self, period_s: float | None) -> None:
         self.period_us = period_s * 1e6 if period_s else None
         self._count: int | None = None  # the counter's last value

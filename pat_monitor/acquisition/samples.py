@@ -31,6 +31,10 @@ class Moment(NamedTuple):
     unseen_s: float  # since the server last had nothing more to send: no change can be older
     wall_us: int = 0  # on our own clock; given to `flush`
 
+    def server_us_at(self, steady_s: float) -> int:
+        """What the server's clock reads at another time on our steady one."""
+        return self.server_us + round(steady_s * 1e6) - round(self.now_s * 1e6)
+
 
 class Doubt(NamedTuple):
     """Why readings may be missing before a sample."""

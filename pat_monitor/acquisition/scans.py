@@ -14,6 +14,8 @@ _OTHER_CLOCK_US = 2_000_000
 
 @dataclass
 class _Scan:
+    """The tag changes that one scan of the control system has brought so far."""
+
     began_us: int
     last: Sample
     roles: set[str] = field(default_factory=set)
@@ -25,7 +27,7 @@ def _time_us(sample: Sample) -> int:
 
 
 class TagClocks:
-    """Puts the timestamps of a stream's tags on one clock: of theirs, the nearest to the server's."""
+    """Puts the timestamps of a stream's tags on one clock: that of the tag nearest to the server's."""
 
     def __init__(self) -> None:
         self._leads: defaultdict[str, Lead] = defaultdict(Lead)  # by role
@@ -56,6 +58,8 @@ class TagClocks:
 
 
 class Scans:
+    """Groups the changes of a stream's tags into scans, each of which makes a reading."""
+
     def __init__(self, period_s: float | None) -> None:
         self._period_us = 1e6 * (period_s or 0.0)
         self._changes: list[tuple[str, Sample]] = []

@@ -14,7 +14,7 @@ from pat_monitor.acquisition.samples import BAD, OVERFLOW, Moment, Sample, same_
 MOST_SAMPLES = 5000
 NEAR_US = 2_000_000
 SAME_CLOCK_US = 1_000_000
-_UNKNOWN = BAD | 0x7FFF_0000  # no server sends this code
+_UNKNOWN = BAD | 0x7FFF_0000  # marks a time for which the value is not known; no server sends it
 
 
 class Heard(NamedTuple):
@@ -57,15 +57,12 @@ class ReadingTime(NamedTuple):
         """How old a sample was when the reading was made."""
         if self.made_us and not self.shares_clock(sample):
             return self.made_us - min(sample.source_us, sample.server_us)
-        return abs(
-            self.source_us - (sample.source_us if sample.source_us <= self.source_us else sample.server_us)
-        )
+        stamp_us = sample.source_us if sample.source_us <= self.source_us else sample.server_us
+        return abs(self.source_us - stamp_us)
 
 
 class Signal:
-    """Samples go in as they arrive, and are looked up in the order of the readings."""
-
-    __slots__ = ("_changed", "current", "in_step", "later", "past")
+    """One node's recent values. They are added as they arrive, and looked up reading by reading."""
 
     def __init__(self) -> None:
         self.current: Heard | None = None
@@ -94,7 +91,7 @@ class Signal:
                 later.pop()
             later.append(sample)
         while len(later) > MOST_SAMPLES:
-            self.current = later.popleft()._replace(code=_UNKNOWN)  # a reading may be older still
+            self.current = later.popleft()._replace(code=_UNKNOWN)  # a waiting reading may need a dropped one
 
     def interrupt(self) -> None:
         """Changes may have been missed, so the newest value no longer holds past its own time."""

@@ -1,24 +1,27 @@
 """A stream's times: each reading gets a unique, rising one, and is known to be the present or not."""
 
 from collections import deque
+from copy import copy
+from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
-from typing import NamedTuple
 
 from pat_monitor.acquisition.lead import Lead
 from pat_monitor.chemometrics.status import Status
+from pat_monitor.config.inputs import Inputs
 
 PRESENT_S = 10.0  # a reading is the present for this long, or until the next is due
 CLOCKS_DIFFER_S = 300.0
 DAY_US = 86_400_000_000  # no time zone is further off
-_FIRST_LAG_S = 60.0  # that is taken as usual before anything is known of a stream
-_STEP_US = 30_000_000  # less matters little to a lab sample
+_FIRST_LAG_S = 60.0  # a lag up to this counts as normal until the stream's own is known
+_STEP_US = 30_000_000  # a smaller step of a clock hardly changes which readings a lab value is paired with
 
 _BACKFILLED, _DELAYED = int(Status.BACKFILLED), int(Status.DELAYED)
 _REPLACED, _STEPPED = int(Status.TIME_REPLACED), int(Status.CLOCK_STEPPED)
 
 
-class Arrival(NamedTuple):
+@dataclass(slots=True)
+class Arrival:
     """When the server learned of a reading, on each clock. Time that it spent in a queue is taken off."""
 
     stamp_us: int  # the reading's server timestamp
@@ -28,13 +31,13 @@ class Arrival(NamedTuple):
 
 
 class Timeline:
-    """Set `delay_s` and `period_s` to the stream's settings."""
+    """Gives one stream's readings their times, and flags those that are late or whose clock stepped."""
 
-    def __init__(self, last_us: int | None) -> None:
+    def __init__(self, last_us: int | None, inputs: Inputs) -> None:
         self.last_us = last_us or 0  # 0: no reading yet
-        self.delay_s, self.period_s = 0.0, 0.0
+        self._inputs = inputs
         self.slow_us = 0  # by which the analyzer's clock is taken to be behind the server's
-        self.stepped_to_us = 0  # where a clock has just been shown to have stepped back to; else 0
+        self.stepped_to_us = 0  # the time that a clock stepped back to, if the last reading proved it; else 0
         self._source_us = self.last_us  # the last reading's own stamp
         self._arrival: Arrival | None = None
         self._lead = Lead()
@@ -45,8 +48,14 @@ class Timeline:
         self._recent: deque[int] = deque(maxlen=9)
         self._arrivals_s: deque[float] = deque(maxlen=9)
 
+    def with_inputs(self, inputs: Inputs) -> "Timeline":
+        """The timeline that takes over from this one after a reload."""
+        successor = copy(self)
+        successor._inputs = inputs
+        return successor
+
     def keeps(self, source_us: int, arrival: Arrival) -> bool:
-        """Whether this source timestamp follows the last reading's time, and will stand."""
+        """Whether this source timestamp is after the last reading's time, and `place` will use it."""
         if source_us <= self.last_us:
             return False
         if not self._leaps(source_us, arrival):
@@ -98,21 +107,21 @@ class Timeline:
         if wild:
             return _BACKFILLED
         if not source_us or source_us == self._source_us:
-            # With no stamp to go by, it is as late as a reading that it came with.
+            # A reading with no new timestamp is late if it arrived together with a late one.
             together = self._arrival is not None and arrival.steady_s - self._arrival.steady_s < 1
             return _BACKFILLED * (self._late and together)
-        steady = self._lead.observe(source_us / 1e6 - arrival.steady_s, arrival.steady_s)
+        lead_s = source_us / 1e6 - arrival.steady_s
+        steady = self._lead.observe(lead_s, arrival.steady_s)
         if leaps and self._late and not steady and source_us != arrival.stamp_us:
             return _BACKFILLED  # the clock leapt in the middle of a backlog
-        status = self._judge(source_us, arrival)
+        status = self._judge(source_us, arrival, lead_s)
         self._late = status == _BACKFILLED
         return status
 
-    def _judge(self, source_us: int, arrival: Arrival) -> int:
+    def _judge(self, source_us: int, arrival: Arrival, lead_s: float) -> int:
         """A reading is late if it lags more than those before it, unless the new lag proves steady."""
-        lead_s, usual_s = source_us / 1e6 - arrival.steady_s, self._usual_lead_s
-        steady = self._lead.steady
-        lag_s = (arrival.stamp_us - source_us) / 1e6 - self.delay_s
+        usual_s, steady = self._usual_lead_s, self._lead.steady
+        lag_s = (arrival.stamp_us - source_us) / 1e6 - self._inputs.delay_s
         if not steady:
             late_s = lag_s - _FIRST_LAG_S + PRESENT_S if usual_s is None else usual_s - lead_s
             if late_s > PRESENT_S and late_s > self._cycle_s():
@@ -121,14 +130,14 @@ class Timeline:
         if steady:
             # A reading may be stamped at the start of its measurement. More than that is the clock.
             self.slow_us = round(1e6 * lag_s) if lag_s > 1 and lag_s > 1 + self._cycle_s() else 0
-            lag_s = max(lag_s, (arrival.server_us - source_us) / 1e6 - self.delay_s)
+            lag_s = max(lag_s, (arrival.server_us - source_us) / 1e6 - self._inputs.delay_s)
         # A slow clock and a long delay look alike, so neither is known to give the present.
         return _DELAYED if lag_s > CLOCKS_DIFFER_S and lag_s > CLOCKS_DIFFER_S + self._cycle_s() else 0
 
     def _cycle_s(self) -> float:
         """The time that one measurement may take. The readings of a backlog arrive all at once."""
-        if self.period_s or len(self._arrivals_s) < 2:
-            return self.period_s
+        if self._inputs.period_s or len(self._arrivals_s) < 2:
+            return self._inputs.period_s or 0.0
         stamped_s = median(later - earlier for earlier, later in pairwise(self._recent)) / 1e6
         return min(stamped_s, median(later - earlier for earlier, later in pairwise(self._arrivals_s)))
 

@@ -1,7 +1,7 @@
 """`browse`: find the spectra on a server."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -50,25 +50,19 @@ def browse(
     from pat_monitor.config.servers import Server
     from pat_monitor.opcua.channel import FAULTS, explain
 
-    settings: dict[str, Any] = {
-        "url": url,
-        "security": security or "encrypt",
-        "certificate_host": certificate_host,
-    }
-    if user or password_file:
-        if not (user and password_file):
-            raise InputError("--user and --password-file go together")
-        settings |= {"user": user, "password": {"file": password_file}}
+    if bool(user) != bool(password_file):
+        raise InputError("--user and --password-file go together")
+    settings = {"url": url, "security": security or "encrypt", "certificate_host": certificate_host}
+    login = {"user": user, "password": {"file": password_file}} if user else {}
     try:
-        server = Server.model_validate(settings)
+        server = Server.model_validate({**settings, **login})
     except ValidationError as error:
         raise_problems("URL", [one["msg"].removeprefix("Value error, ") for one in error.errors()])
     try:
-        click.echo(
-            "\n".join(asyncio.run(_browse(server, security is None and not user, state_dir, start, limit)))
-        )
+        lines = asyncio.run(_browse(server, security is None and not user, state_dir, start, limit))
     except FAULTS as error:
         raise InputError(f"{url}: {explain(error)}") from None
+    click.echo("\n".join(lines))
 
 
 async def _browse(server: "Server", may_be_open: bool, state_dir: Path, start: str, limit: int) -> list[str]:

@@ -92,9 +92,17 @@ class Stream(Inputs):
         return bool(self.spectrum or self.adi)
 
     @property
+    def write_nodes_with_keys(self) -> list[tuple[str, str]]:
+        """Each node that write-back writes, after the key that names it."""
+        nodes = []
+        for one in self.properties.values():
+            nodes += [("write_node", one.write_node), ("valid_node", one.valid_node)]
+        nodes += [("health_node", self.write.health_node), ("heartbeat_node", self.write.heartbeat_node)]
+        return [(key, node) for key, node in nodes if node]
+
+    @property
     def write_nodes(self) -> list[str]:
-        nodes = [node for one in self.properties.values() for node in (one.write_node, one.valid_node)]
-        return [node for node in (*nodes, self.write.health_node, self.write.heartbeat_node) if node]
+        return [node for _, node in self.write_nodes_with_keys]
 
     @property
     def write_server(self) -> str | None:

@@ -20,13 +20,15 @@ _AXIS_NAME = re.compile(r"axis|wave_?(length|number)|shift|freq|^x(values|data)?
 
 
 @dataclass(eq=False)
-class Entry:
+class BrowsedNode:
+    """An object or a variable in a server's tree of nodes."""
+
     node: ua.NodeId
     name: str
-    parent: "Entry | None"
+    parent: "BrowsedNode | None"
     is_variable: bool = False
     value: object = None
-    children: list["Entry"] = field(default_factory=list)
+    children: list["BrowsedNode"] = field(default_factory=list)
 
     @property
     def path(self) -> list[str]:
@@ -37,6 +39,9 @@ class Entry:
         if isinstance(self.value, Curve):
             return len(self.value.x)
         return self.value.size if isinstance(self.value, np.ndarray) else 0
+
+    def has_child(self, name: str) -> bool:
+        return any(child.name == name for child in self.children)
 
 
 async def _references(
@@ -57,25 +62,24 @@ async def _references(
     return found
 
 
-async def survey(session: Session, start: ua.NodeId, most: int) -> tuple[list[Entry], bool]:
+async def survey(session: Session, start: ua.NodeId, most: int) -> tuple[list[BrowsedNode], bool]:
     """The variables below `start`, nearest first, and whether there were more than `most` nodes to see."""
-    level, seen, variables = [Entry(start, "", None)], {start}, []
+    level, seen, variables = [BrowsedNode(start, "", None)], {start}, []
     while level and len(seen) <= most:
         below = []
         # Servers keep few continuation points at a time.
         for some in (level[at : at + 5] for at in range(0, len(level), 5)):
             if len(seen) > most:
                 break
-            for parent, references in zip(
-                some, await _references(session, [e.node for e in some], most), strict=False
-            ):
+            found = await _references(session, [entry.node for entry in some], most)
+            for parent, references in zip(some, found, strict=False):
                 for reference in references:
                     node = ua.NodeId(reference.NodeId.Identifier, reference.NodeId.NamespaceIndex)
                     wanted = reference.NodeClass in (ua.NodeClass.Object, ua.NodeClass.Variable)
                     if wanted and node.NamespaceIndex and node not in seen and len(seen) <= most:
                         seen.add(node)
                         is_variable = reference.NodeClass == ua.NodeClass.Variable
-                        below.append(Entry(node, reference.BrowseName.Name or "", parent, is_variable))
+                        below.append(BrowsedNode(node, reference.BrowseName.Name or "", parent, is_variable))
                         parent.children.append(below[-1])
         variables += [entry for entry in below if entry.is_variable]
         level = below
@@ -90,7 +94,7 @@ async def survey(session: Session, start: ua.NodeId, most: int) -> tuple[list[En
     return variables, len(seen) > most
 
 
-def _is_axis(entry: Entry) -> bool:
+def _is_axis(entry: BrowsedNode) -> bool:
     if isinstance(entry.value, AxisRange) or entry.name == "XAxisDefinition":
         return True
     if not isinstance(entry.value, np.ndarray):
@@ -101,7 +105,7 @@ def _is_axis(entry: Entry) -> bool:
     return bool(even or _AXIS_NAME.search(entry.name))
 
 
-def spectra(variables: Sequence[Entry]) -> list[Entry]:
+def spectra(variables: Sequence[BrowsedNode]) -> list[BrowsedNode]:
     """Arrays of numbers that are no axis. An empty one may be an idle analyzer's."""
     return [
         entry
@@ -121,14 +125,14 @@ def quoted(text: str) -> str:
     )
 
 
-def stream_tables(found: Sequence[Entry], namespaces: Sequence[str]) -> list[str]:
+def stream_tables(found: Sequence[BrowsedNode], namespaces: Sequence[str]) -> list[str]:
     """A `[streams.NAME]` table for each spectrum, as lines."""
     lines, names = [], set[str]()
     for spectrum in found:
         parent = spectrum.parent
         assert parent is not None
         adi = parent.parent if (parent.name, spectrum.name) == ("ParameterSet", "ScaledData") else None
-        if parent.name == "ParameterSet" and not adi and any(e.name == "ScaledData" for e in parent.children):
+        if parent.name == "ParameterSet" and not adi and parent.has_child("ScaledData"):
             continue  # raw data and backgrounds
         words = (adi or parent).path[-1:] or [spectrum.name]
         name = stem = re.sub(r"[^a-z0-9]+", "_", words[0].lower()).strip("_") or "stream"
@@ -136,7 +140,7 @@ def stream_tables(found: Sequence[Entry], namespaces: Sequence[str]) -> list[str
             name = f"{stem}_{len(names) + 1}" if name == stem else name + "_"
         names.add(name)
 
-        def key(key: str, entry: Entry) -> str:
+        def key(key: str, entry: BrowsedNode) -> str:
             return f"{key} = {quoted(node_text(entry.node, namespaces))}"
 
         size = f"{spectrum.points} points" if spectrum.points else "empty at present"
@@ -146,9 +150,7 @@ def stream_tables(found: Sequence[Entry], namespaces: Sequence[str]) -> list[str
         if adi:
             continue
         beside = [entry for entry in parent.children if entry.is_variable]
-        own_axis = isinstance(spectrum.value, Curve) or any(
-            e.name == "XAxisDefinition" for e in spectrum.children
-        )
+        own_axis = isinstance(spectrum.value, Curve) or spectrum.has_child("XAxisDefinition")
         axes = [e for e in (*spectrum.children, *beside) if _is_axis(e) and spectrum.points in (0, e.points)]
         if axes and not own_axis:
             # With several to choose from, a guess could give wrong numbers.

@@ -1,24 +1,26 @@
 """Opening a secure channel to a server that has proved who it is."""
 
 import asyncio
+import contextlib
 import os
 import socket
 from pathlib import Path
 from typing import Any, cast
 
 from asyncua import ua
-from asyncua.client.client import Client
 from asyncua.crypto import security_policies as policies
 from asyncua.crypto.uacrypto import x509_from_der
+from asyncua.ua.status_codes import StatusCodes as Codes
 from asyncua.ua.uaerrors import UaError, UaStatusCodeError
 from cryptography import exceptions, x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from pat_monitor.acquisition.samples import CODE
 from pat_monitor.config.servers import Server
 from pat_monitor.errors import InputError
 from pat_monitor.opcua import trust
 from pat_monitor.opcua.decoding import DecodeError
-from pat_monitor.opcua.wire import Wire
+from pat_monitor.opcua.transport import SessionClient, Wire
 
 # Strongest first. The deprecated Basic128Rsa15 and Basic256 are never used.
 POLICIES: tuple[Any, ...] = (
@@ -33,40 +35,42 @@ MODES = {
     "none": ua.MessageSecurityMode.None_,
 }
 FAULTS = (OSError, UaError, DecodeError, InputError, exceptions.InvalidSignature)
-LOGIN_REFUSED = ("BadUserAccessDenied", "BadIdentityTokenRejected", "BadIdentityTokenInvalid")
-SERVER_FULL = ("BadTooManySessions", "BadMaxConnectionsReached", "BadLicenseLimitsExceeded")
-TOO_MUCH = ("BadTooManyOperations", "BadResponseTooLarge", "BadEncodingLimitsExceeded")
-_CONNECTION_ENDED = (
-    "BadSessionIdInvalid",
-    "BadSessionClosed",
-    "BadSessionNotActivated",
-    "BadSecureChannelIdInvalid",
-    "BadSecureChannelClosed",
-    "BadSecureChannelTokenUnknown",
-    "BadTcpSecureChannelUnknown",
+LOGIN_REFUSED = (Codes.BadUserAccessDenied, Codes.BadIdentityTokenRejected, Codes.BadIdentityTokenInvalid)
+SERVER_FULL = (Codes.BadTooManySessions, Codes.BadMaxConnectionsReached, Codes.BadLicenseLimitsExceeded)
+TOO_MUCH = (Codes.BadTooManyOperations, Codes.BadResponseTooLarge, Codes.BadEncodingLimitsExceeded)
+_CERTIFICATE_REFUSED = {code for name, code in vars(Codes).items() if name.startswith("BadCertificate")}
+# These are about the session or its channel, and so say nothing of the request.
+CONNECTION_ENDED = (
+    Codes.BadSessionIdInvalid,
+    Codes.BadSessionClosed,
+    Codes.BadSessionNotActivated,
+    Codes.BadSecureChannelIdInvalid,
+    Codes.BadSecureChannelClosed,
+    Codes.BadSecureChannelTokenUnknown,
+    Codes.BadTcpSecureChannelUnknown,
 )
 
 
 def status_name(code: int) -> str:
-    return str(ua.StatusCode(ua.UInt32(code & 0xFFFF_0000)).name)
+    return str(ua.StatusCode(ua.UInt32(code & CODE)).name)
 
 
-def ends_connection(error: BaseException) -> bool:
-    """Whether a refusal is about the session or its channel, and so says nothing of the request."""
-    return isinstance(error, UaStatusCodeError) and status_name(error.code) in _CONNECTION_ENDED
+def status_of(error: BaseException) -> int | None:
+    """The status code with which a server refused a request; None for any other fault."""
+    return error.code & CODE if isinstance(error, UaStatusCodeError) else None
 
 
 def explain(error: BaseException) -> str:
     """Say what went wrong with a server, and what to do where that is known."""
-    if isinstance(error, UaStatusCodeError):
-        name = status_name(error.code)
-        if name in LOGIN_REFUSED:
+    if (code := status_of(error)) is not None:
+        name = status_name(code)
+        if code in LOGIN_REFUSED:
             return (
                 f"the server refused the login ({name}); check the user and password, or the user certificate"
             )
-        if name.startswith("BadCertificate") or name == "BadSecurityChecksFailed":
+        if code in _CERTIFICATE_REFUSED or code == Codes.BadSecurityChecksFailed:
             return f"the server refused our certificate ({name}); add it to the server's trust list"
-        if name in SERVER_FULL:
+        if code in SERVER_FULL:
             return f"the server has no session to spare ({name}); close another client, or raise its limit"
         return f"the server answered {name}"
     if isinstance(error, TimeoutError):
@@ -82,15 +86,7 @@ def explain(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
-def new_client(server: Server) -> Client:
-    client = Client(server.url, timeout=server.timeout_s)
-    client.name = client.description = "pat-monitor"
-    client.product_uri = client.application_uri = "urn:pat-monitor"
-    client.uaclient.pre_request_hook = None
-    return client
-
-
-async def open_channel(client: Client, server: Server, policy: Any) -> Wire:
+async def open_channel(client: SessionClient, server: Server, policy: Any) -> Wire:
     wire, url = Wire(server.timeout_s, policy), client.server_url
     async with asyncio.timeout(server.timeout_s):
         await asyncio.get_running_loop().create_connection(lambda: wire, url.hostname or "", url.port or 4840)
@@ -111,8 +107,8 @@ async def close_channel(wire: Wire) -> None:
 
 
 async def offered(server: Server) -> list[ua.EndpointDescription]:
-    """A server's endpoints. They come over an open channel, so nothing in them is believed yet."""
-    client = new_client(server)
+    """A server's endpoints. They come over an unsecured channel, so they must still be verified."""
+    client = SessionClient(server.url, server.timeout_s)
     wire = await open_channel(client, server, _NO_SECURITY())
     try:
         return await client.get_endpoints()
@@ -138,17 +134,14 @@ def choose(endpoints: list[ua.EndpointDescription], server: Server) -> tuple[ua.
 
 
 def certificate_of(der: bytes | None) -> x509.Certificate:
-    try:
-        certificate = x509_from_der(der)  # type: ignore[no-untyped-call]
-    except ValueError:
-        certificate = None
-    if certificate is None:
-        raise InputError("the server has no readable certificate, so it can't be verified")
-    return cast(x509.Certificate, certificate)
+    with contextlib.suppress(ValueError):
+        if certificate := x509_from_der(der):  # type: ignore[no-untyped-call]
+            return cast(x509.Certificate, certificate)
+    raise InputError("the server has no readable certificate, so it can't be verified")
 
 
 async def verified_channel(
-    client: Client, name: str, server: Server, pki_dir: Path
+    client: SessionClient, name: str, server: Server, pki_dir: Path
 ) -> tuple[Wire, bytes | None]:
     """Open a channel. Also return the server's certificate, wherever the channel or a login relies on it."""
     if server.security == "none" and not (server.user or server.user_certificate):

@@ -27,12 +27,14 @@ _XV_HEAD = b"\x01\x00" + struct.pack("<HBi", ObjectIds.XVType_Encoding_DefaultBi
 _DATA_CHANGE = ObjectIds.DataChangeNotification_Encoding_DefaultBinary
 _DATA_CHANGE_HEAD = b"\x01\x00" + struct.pack("<HB", _DATA_CHANGE, 1)
 _XV = np.dtype([("head", "V9"), ("x", "<f8"), ("y", "<f4")])
+# Bits of a DataValue's first byte (Part 6, 5.2.2.17).
+_HAS_VALUE, _HAS_CODE, _HAS_SOURCE_TIME, _HAS_SERVER_TIME = 0x01, 0x02, 0x04, 0x08
+_HAS_SOURCE_PICOS, _HAS_SERVER_PICOS = 0x10, 0x20
+_ORDER_IN_DOUBT = _HAS_SOURCE_TIME | _HAS_SERVER_TIME | _HAS_SOURCE_PICOS
 _PLAIN_HEADER = struct.Struct("<4xqIIBi3s")
 _int32 = struct.Struct("<i").unpack_from
 _uint32 = struct.Struct("<I").unpack_from
 _int64 = struct.Struct("<q").unpack_from
-_two_int64 = struct.Struct("<qq").unpack_from
-_new = tuple.__new__
 
 
 class DecodeError(Exception):
@@ -42,13 +44,17 @@ class DecodeError(Exception):
 class _Bytes(Buffer):
     """asyncua's buffer walks backwards on a negative length, and can then loop for minutes."""
 
+    def __init__(self, message: bytes, start: int = 0, size: int = -1) -> None:
+        super().__init__(message, start, size)
+        self._message = message
+
     def read(self, size: int) -> bytes:
         if size < 0:
             raise DecodeError("a negative length")
         return super().read(size)
 
     def copy(self, size: int = -1) -> Buffer:
-        return _Bytes(self._data, self._cur_pos, self._size if size < 0 else min(size, self._size))
+        return _Bytes(self._message, self.cur_pos, len(self) if size < 0 else min(size, len(self)))
 
 
 @dataclass(slots=True)
@@ -85,11 +91,11 @@ def _count(data: bytes, at: int, item_size: int = 1) -> tuple[int, int]:
     count: int = _int32(data, at)[0]
     if not -1 <= count <= (len(data) - at - 4) // item_size:
         raise DecodeError(f"an array of {count} items doesn't fit its message")
-    return max(count, 0), at + 4
+    return count if count > 0 else 0, at + 4
 
 
 def _plain(value: Any) -> Any:
-    """Rid the values that a stream can use of asyncua's types."""
+    """Turn asyncua's types into our own, for the values that a stream can use."""
     if isinstance(value, ua.LocalizedText):
         return value.Text
     if isinstance(value, ua.AxisInformation):
@@ -108,6 +114,7 @@ def _variant(data: bytes, at: int) -> tuple[Any, int]:
     if (dtype := _ARRAYS.get(kind & ~0x40)) is not None:
         count, start = _count(data, at + 1, dtype.itemsize)
         at = start + count * dtype.itemsize
+        # The slice is a copy: aligned, read-only, and no reason to keep the whole message in memory.
         array = np.frombuffer(data[start:at], dtype)
         if kind & 0x40:
             rank, start = _count(data, at, 4)
@@ -127,24 +134,12 @@ def _variant(data: bytes, at: int) -> tuple[Any, int]:
 
 def _data_value(data: bytes, at: int) -> tuple[Sample, int]:
     mask = data[at]
-    value = None
-    if not mask & 1:
-        at += 1
-    elif (dtype := _ARRAYS.get(data[at + 1])) is not None and (count := _int32(data, at + 2)[0]) > 0:
-        # The slice is a copy: aligned, read-only, and no reason to keep the whole message in memory.
-        start = at + 6
-        at = start + count * dtype.itemsize
-        value = np.frombuffer(data[start:at], dtype, count)
-    else:
-        value, at = _variant(data, at + 1)
+    value, at = _variant(data, at + 1) if mask & _HAS_VALUE else (None, at + 1)
     code = source = server = 0
-    if mask & 2:
+    if mask & _HAS_CODE:
         code = _uint32(data, at)[0]
         at += 4
-    if mask & 0x1C == 0x0C:
-        source, server = _two_int64(data, at)
-        at += 16
-    elif mask & 0x1C == 0x1C:
+    if mask & _ORDER_IN_DOUBT == _ORDER_IN_DOUBT:
         # The source's picoseconds come next by the specification; asyncua puts the server's time first.
         source, server = _int64(data, at)[0], _int64(data, at + 10)[0]
         other = _int64(data, at + 8)[0]
@@ -152,18 +147,18 @@ def _data_value(data: bytes, at: int) -> tuple[Sample, int]:
             server = other
         at += 18
     else:
-        if mask & 4:
+        if mask & _HAS_SOURCE_TIME:
             source = _int64(data, at)[0]
             at += 8
-        if mask & 0x10:
+        if mask & _HAS_SOURCE_PICOS:
             at += 2
-        if mask & 8:
+        if mask & _HAS_SERVER_TIME:
             server = _int64(data, at)[0]
             at += 8
-    if mask & 0x20:
+    if mask & _HAS_SERVER_PICOS:
         at += 2
     source_us = _time_us(source)
-    return _new(Sample, (value, code, source_us, source_us if server == source else _time_us(server))), at
+    return Sample(value, code, source_us, source_us if server == source else _time_us(server)), at
 
 
 def _header(data: bytes, expected: int) -> tuple[int, int]:
@@ -219,10 +214,7 @@ def _changes(data: bytes, at: int, end: int, samples: dict[int, list[Sample]]) -
     for _ in range(count):
         handle = _uint32(data, at)[0]
         sample, at = _data_value(data, at + 4)
-        if handle in samples:
-            samples[handle].append(sample)
-        else:
-            samples[handle] = [sample]
+        samples.setdefault(handle, []).append(sample)
     if at > end:
         raise DecodeError("the values run past the end of their notification")
 
@@ -244,9 +236,8 @@ def publish_response(data: bytes) -> Message:
         count, start = _count(data, at + 4, 4)
         end = start + 4 * count
         available = struct.unpack_from(f"<{count}I", data, start)
-        return _notifications(
-            data, end + 1, Message(server_us, _uint32(data, at)[0], available, data[end] != 0)
-        )
+        message = Message(server_us, _uint32(data, at)[0], available, more=data[end] != 0)
+        return _notifications(data, end + 1, message)
 
 
 def republish_response(data: bytes) -> Message:
@@ -271,12 +262,8 @@ def history_response(data: bytes) -> tuple[int, bytes, list[Sample]]:
             raise DecodeError(f"{results} histories for one node")
         size, start = _count(data, at + 4)
         kind, body, _ = _extension(data, start + size)
-        has_values = kind == ObjectIds.HistoryData_Encoding_DefaultBinary
-        return (
-            _uint32(data, at)[0],
-            data[start : start + size],
-            _data_values(data, body) if has_values else [],
-        )
+        samples = _data_values(data, body) if kind == ObjectIds.HistoryData_Encoding_DefaultBinary else []
+        return _uint32(data, at)[0], data[start : start + size], samples
 
 
 def response(kind: Any, data: bytes) -> Any:

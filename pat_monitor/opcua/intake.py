@@ -22,9 +22,9 @@ from pat_monitor.acquisition.samples import (
 from pat_monitor.clock import steady_s, wall_us
 from pat_monitor.config.inputs import Inputs
 from pat_monitor.config.lab_nodes import LabNodes
-from pat_monitor.opcua.items import UNKNOWN_SIZE, Item, News, Route, Watch, value_bytes
-from pat_monitor.opcua.lab_history import lab_history
-from pat_monitor.opcua.nodes import GONE, Found, find_lab, find_streams, node_problem
+from pat_monitor.opcua.backfill import lab_history
+from pat_monitor.opcua.items import UNKNOWN_SIZE, Item, News, NodeWatcher, Route, value_bytes
+from pat_monitor.opcua.nodes import GONE, RoleNodes, find_lab, find_streams, node_problem
 from pat_monitor.opcua.session import Session
 
 RETRY_S = 1.0
@@ -40,16 +40,17 @@ Taker = Feed | LabEntries
 
 
 class Intake:
+    """Has a server watch the nodes that are configured, and routes their samples to streams and labs."""
+
     def __init__(
-        self, session: Session, watch: Watch, counters: Counter[str], resume: Mapping[str, int]
+        self, session: Session, watch: NodeWatcher, counters: Counter[str], resume: Mapping[str, int]
     ) -> None:
         self.feeds: dict[str, Feed] = {}
-        self.found: dict[Taker, Found] = {}
+        self.found: dict[Taker, RoleNodes] = {}
         self.busy: dict[Taker, None] = {}  # an ordered set
         self._session, self._watch, self._counters = session, watch, counters
         self._resume = resume
         self._labs: dict[str, LabEntries] = {}
-        self._settings: dict[Taker, Inputs | LabNodes] = {}
         self._items: dict[ua.NodeId, Item] = {}
         self._by_handle: dict[int, Item] = {}
         self._unwanted: list[Item] = []
@@ -65,29 +66,25 @@ class Intake:
     def configure(self, streams: Mapping[str, Inputs], labs: Mapping[str, LabNodes], out: Delivery) -> None:
         """Take up new settings. Nodes that stay are watched throughout."""
         for name, feed in list(self.feeds.items()):
-            if streams.get(name) != self._settings[feed]:
+            if streams.get(name) != feed.inputs:
                 feed.flush(out, self._moment, patient=False)
                 self._retire(self.feeds.pop(name))
                 out.troubles += [Trouble(kind=kind, subject=name, problem=None) for kind in ("node", "gate")]
                 if name in streams:
                     self.feeds[name] = Feed(name, streams[name], None, before=feed)
         for name, lab in list(self._labs.items()):
-            if labs.get(name) != self._settings[lab]:
+            if labs.get(name) != lab.settings:
                 self._retire(self._labs.pop(name))
                 out.troubles.append(Trouble(kind="lab_source", subject=name, problem=None))
         for name, inputs in streams.items():
             if name not in self.feeds:
                 self.feeds[name] = Feed(name, inputs, self._resume.get(name))
-            self._settings[self.feeds[name]] = inputs
         for name, nodes in labs.items():
             if name not in self._labs:
-                self._labs[name] = LabEntries(name, nodes)
-                self._labs[name].watched_until_us = self._resume.get(name)
-            self._settings[self._labs[name]] = nodes
+                self._labs[name] = LabEntries(name, nodes, self._resume.get(name))
         self._retry_at_s = 0.0
 
     def _retire(self, taker: Taker) -> None:
-        del self._settings[taker]
         self.found.pop(taker, None)
         self.busy.pop(taker, None)
         self._changed.discard(taker)
@@ -95,17 +92,17 @@ class Intake:
     def restart(self, doubt: Doubt) -> None:
         """The server has forgotten our items."""
         for item in self._items.values():
-            _interrupt(item.routes, doubt)
+            item.interrupt(doubt)
         self._items, self._by_handle, self._unwanted, self._unsure = {}, {}, [], set()
         self._retry_at_s = 0.0
 
     def doubt(self, doubt: Doubt) -> None:
         """Samples of any node may have been missed."""
-        if doubt.strong or not self._session.server.poll_s:  # each poll has a weak doubt
+        if doubt.strong or not self._session.server.poll_s:  # polling raises a weak doubt at every poll
             for lab in self._labs.values():
                 lab.expect_history()
         for item in self._by_handle.values():
-            _interrupt(item.routes, doubt)
+            item.interrupt(doubt)
             if doubt.strong and not item.is_spectrum:
                 self._unsure.add(item)
 
@@ -120,22 +117,17 @@ class Intake:
 
     async def _match(self) -> None:
         await self._session.namespaces_changed()
-        inputs = {t.stream: s for t, s in self._settings.items() if isinstance(s, Inputs)}
-        self.found = {
-            self.feeds[name]: one for name, one in (await find_streams(self._session, inputs)).items()
-        }
-        for taker, settings in self._settings.items():
-            if isinstance(settings, LabNodes):
-                self.found[taker] = find_lab(settings, self._session.namespaces)
+        streams = await find_streams(self._session, {name: feed.inputs for name, feed in self.feeds.items()})
+        self.found = {self.feeds[name]: nodes for name, nodes in streams.items()}
         for lab in self._labs.values():
+            self.found[lab] = find_lab(lab.settings, self._session.namespaces)
             lab.server_started(instant_us(self._session.started) or 0)
         self._route()
         await self._watch.remove(self._unwanted)
         self._unwanted = []
-        # Servers report items in the order of their making, and a spectrum should find its tags there.
-        new = sorted(
-            (item for item in self._items.values() if not item.handle), key=lambda item: item.is_spectrum
-        )
+        # Servers report items in the order they were made. Make spectra last, so that their tags come first.
+        new = [item for item in self._items.values() if not item.handle]
+        new.sort(key=lambda item: item.is_spectrum)
         try:
             await self._watch.add(new)
         finally:
@@ -157,8 +149,7 @@ class Intake:
             for role, node in found.nodes.items():
                 routes.setdefault(node, []).append((taker, role))
         for node in self._items.keys() - routes.keys():
-            item = self._items.pop(node)
-            self._unwatch(item, RECONFIGURED)
+            self._unwatch(self._items.pop(node), RECONFIGURED)
         for node, wanted in routes.items():
             item = self._items.setdefault(node, Item(node))
             for taker, role in wanted:
@@ -177,7 +168,7 @@ class Intake:
             self._unwanted.append(Item(item.node, server_id=item.server_id))
         item.handle, item.last, item.suspect = 0, None, False
         self._unsure.discard(item)
-        _interrupt(item.routes, doubt)
+        item.interrupt(doubt)
 
     def _lose(self, item: Item, doubt: Doubt, problem: str | None) -> None:
         self._unwatch(item, doubt)
@@ -191,15 +182,13 @@ class Intake:
         await self._watch.fit(max((0, *known, *sizes)) or (UNKNOWN_SIZE if has_spectra else 0))
 
     async def _audit(self) -> None:
-        """A node that was deleted, or deleted and made again, may simply fall silent."""
+        """Read the silent nodes: a server may stop reporting one that was deleted, and not say so."""
         if await self._session.namespaces_changed():
             self._retry_at_s = 0.0
         silent = [item for item in self._by_handle.values() if not item.heard]
         for item in self._by_handle.values():
             item.suspect, item.heard = item.suspect and not item.heard, False
-        for item, sample in zip(
-            silent, await self._session.read([item.node for item in silent]), strict=True
-        ):
+        for item, sample in await self._read(silent):
             differs = item.last is None or not same_value(sample.value, item.last.value)
             if sample.code & CODE in GONE:
                 self._lose(item, NODE_LOST, node_problem(sample.code))
@@ -213,35 +202,37 @@ class Intake:
         moment = self._moment = news.moment
         if news.doubt:
             self.doubt(news.doubt)
-        by_handle, busy = self._by_handle, self.busy
         since_s, held_bytes = self._backlog or (moment.now_s, 0)
         for handle, samples in news.samples.items():
-            if (item := by_handle.get(handle)) is None:
-                continue
-            item.heard = True
-            if not (samples := without_repeats(samples, item.last)):
-                continue
-            last = item.last = samples[-1]
-            gone = last.code and last.code & CODE in GONE
-            if gone:
-                samples = [sample for sample in samples if sample.code & CODE not in GONE]
-            if len(samples) >= item.queue_size > 0:  # not every server sets the overflow bit
-                _interrupt(item.routes, Doubt(OVERFLOWED.reason, False))
-            for taker, role in item.routes if samples else ():
-                taker.take(role, samples, moment)
-                busy[taker] = None
-                if news.more and taker.joins_nodes:
-                    held_bytes += len(samples) * (value_bytes(last) + 200)
-                if role == "gate":
-                    self._changed.add(taker)
-            if item.own_axis and samples:
-                self._plan_axis_read(item, item.own_axis, samples)
-            if gone:
-                self._lose(item, NODE_LOST, node_problem(last.code))
+            if item := self._by_handle.get(handle):
+                item.heard = True
+                if samples := without_repeats(samples, item.last):
+                    held_bytes += self._route_samples(item, samples, in_backlog=news.more)
         bearable = moment.now_s - since_s < BACKLOG_S and held_bytes < BACKLOG_BYTES
         self._backlog = (since_s, held_bytes) if news.more and bearable else None
         if self._unsure:
             self._unsure = {item for item in self._unsure if item.handle not in news.samples}
+
+    def _route_samples(self, item: Item, samples: list[Sample], *, in_backlog: bool) -> int:
+        """Pass a node's new samples on. Returns about how many bytes must wait for the backlog to end."""
+        last = item.last = samples[-1]
+        if gone := last.code and last.code & CODE in GONE:
+            samples = [sample for sample in samples if sample.code & CODE not in GONE]
+        if len(samples) >= item.queue_size > 0:  # not every server sets the overflow bit
+            item.interrupt(Doubt(OVERFLOWED.reason, False))
+        held_bytes = 0
+        for taker, role in item.routes if samples else ():
+            taker.take(role, samples, self._moment)
+            self.busy[taker] = None
+            if in_backlog and taker.joins_nodes:
+                held_bytes += len(samples) * (value_bytes(last) + 200)
+            if role == "gate":
+                self._changed.add(taker)
+        if item.own_axis and samples:
+            self._plan_axis_read(item, item.own_axis, samples)
+        if gone:
+            self._lose(item, NODE_LOST, node_problem(last.code))
+        return held_bytes
 
     def _plan_axis_read(self, spectrum: Item, axis: Item, samples: list[Sample]) -> None:
         """Some servers, node-opcua among them, change an XAxisDefinition without notifying it."""
@@ -250,9 +241,12 @@ class Intake:
             spectrum.axis_read_s = self._moment.now_s
             self._axes_due.setdefault(axis, (announced or samples[0]).source_us)
 
+    async def _read(self, items: list[Item]) -> Iterable[tuple[Item, Sample]]:
+        return zip(items, await self._session.read([item.node for item in items]), strict=True)
+
     async def _read_axes(self) -> None:
         due = self._axes_due
-        for axis, sample in zip(due, await self._session.read([axis.node for axis in due]), strict=True):
+        for axis, sample in await self._read(list(due)):
             if axis.last and not same_value(sample.value, axis.last.value):
                 restamped = sample.source_us > axis.last.source_us
                 self._restore(axis, sample if restamped else sample._replace(source_us=due[axis]))
@@ -268,8 +262,7 @@ class Intake:
     async def refresh(self) -> None:
         """With the backlog drained, read the nodes whose last change we may not have been told."""
         await self._read_axes()
-        items = list(self._unsure)
-        for item, sample in zip(items, await self._session.read([item.node for item in items]), strict=True):
+        for item, sample in await self._read(list(self._unsure)):
             self._restore(item, sample)
         self._unsure.clear()
         for lab in self._labs.values():
@@ -284,7 +277,8 @@ class Intake:
             self._history_failures[lab] += 1
             history = await lab_history(self._session, found.nodes, lab.heard_us or lab.watched_until_us)
             del self._history_failures[lab]
-        lab.recall(history, Moment(steady_s(), self._moment.server_us + _since_us(self._moment), 0.0))
+        now_s = steady_s()
+        lab.recall(history, Moment(now_s, self._moment.server_us_at(now_s), 0.0))
         self.busy[lab] = None
 
     def flush(self, out: Delivery) -> None:
@@ -329,16 +323,7 @@ class Intake:
         ]
 
 
-def _since_us(moment: Moment) -> int:
-    return round((steady_s() - moment.now_s) * 1e6)
-
-
 def _listen(taker: Taker, role: str) -> None:
     if isinstance(taker, LabEntries):
         taker.expect_history()
     taker.listen(role)
-
-
-def _interrupt(routes: Iterable[Route], doubt: Doubt) -> None:
-    for taker, role in routes:
-        taker.interrupt(role, doubt)

@@ -43,19 +43,23 @@ class Item:
     def is_spectrum(self) -> bool:
         return any(role == "spectrum" for _, role in self.routes)
 
+    def interrupt(self, doubt: Doubt) -> None:
+        for taker, role in self.routes:
+            taker.interrupt(role, doubt)
+
 
 class News(NamedTuple):
+    """The samples of one message or one poll."""
+
     samples: dict[int, list[Sample]]  # by handle
     moment: Moment
     more: bool = False  # the server has more to send at once
     doubt: Doubt | None = None  # about any node, before these samples
 
 
-class WatchEnded(Exception):
-    """The server no longer watches our nodes."""
+class NodeWatcher(Protocol):
+    """A way to learn of nodes' changes: a subscription, or polling."""
 
-
-class Watch(Protocol):
     async def start(self) -> None:
         """Begin anew, with no items."""
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from urllib.parse import quote
 
-from asyncua.ua.uaerrors import UaError, UaStatusCodeError
+from asyncua.ua.uaerrors import UaError
 
 from pat_monitor.acquisition.events import Delivery, Gap, Output, Trouble
 from pat_monitor.acquisition.feed import Feed
@@ -18,13 +18,13 @@ from pat_monitor.config.servers import Server
 from pat_monitor.config.streams import Stream
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.backfill import fill_page
-from pat_monitor.opcua.channel import FAULTS, LOGIN_REFUSED, explain, status_name
+from pat_monitor.opcua.channel import FAULTS, LOGIN_REFUSED, explain, status_of
 from pat_monitor.opcua.intake import Intake
-from pat_monitor.opcua.items import Watch, WatchEnded
+from pat_monitor.opcua.items import NodeWatcher
 from pat_monitor.opcua.nodes import labs_of, streams_of
 from pat_monitor.opcua.polling import Polling
 from pat_monitor.opcua.session import Session
-from pat_monitor.opcua.subscription import Subscription
+from pat_monitor.opcua.subscription import SUBSCRIPTION_ENDED, Subscription
 from pat_monitor.opcua.writing import Writer, outputs_of
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class Link:
         self.counters: Counter[str] = Counter(dict.fromkeys(COUNTERS, 0))
         self._deliver = deliver
         self._session = session = Session(name, server, pki_dir, pki_dir / "sessions" / quote(name, safe=""))
-        self._watch: Watch = (
+        self._watch: NodeWatcher = (
             Polling(session, self.counters, server.poll_s)
             if server.poll_s
             else Subscription(session, self.counters)
@@ -92,7 +92,7 @@ class Link:
         self._writer.offer([output for output in outputs if output.server == self.name])
 
     async def write_last(self, outputs: Sequence[Output]) -> None:
-        """Write what this server's nodes are left with, and wait until it has accepted that."""
+        """Write the last values before a stop or a reload, and wait until the server has accepted them."""
         ours = [output for output in outputs if output.server == self.name]
         if left := await self._writer.insist(ours, LAST_WRITE_S):
             log.warning(
@@ -112,7 +112,8 @@ class Link:
                     if not isinstance(error, FAULTS):
                         log.exception("%s: an unexpected fault; connecting again", self.name)
                     self._session.drop()
-                    self._report(Trouble(kind="link", subject=self.name, problem=self._problem(error)))
+                    problem = f"{self._session.server.url}: {explain(error)}"
+                    self._report(Trouble(kind="link", subject=self.name, problem=problem))
                     await self._send()
                     pause_s = _pause_s(error, pause_s if steady_s() - began_s < 3 else 0.0)
                     until_s = steady_s() + pause_s
@@ -121,9 +122,6 @@ class Link:
                         await asyncio.sleep(min(1.0, until_s - steady_s()))
         finally:
             await self._session.close()
-
-    def _problem(self, error: Exception) -> str:
-        return f"{self._session.server.url}: {explain(error)}"
 
     async def _serve(self) -> None:
         """Work for as long as one connection lasts."""
@@ -143,7 +141,9 @@ class Link:
             while not writing.done():
                 try:
                     await self._turn()
-                except WatchEnded:
+                except UaError as error:
+                    if status_of(error) not in SUBSCRIPTION_ENDED:
+                        raise
                     self._forget("the server ended the subscription")
                     await asyncio.sleep(0.1)
             await writing
@@ -178,9 +178,9 @@ class Link:
         await self._send()
         if not (news.more and intake.busy):
             self._watch.acknowledge()
-        await self._fill_holes()
+        await self._fill_gaps()
 
-    async def _fill_holes(self) -> None:
+    async def _fill_gaps(self) -> None:
         turn_ends_s = steady_s() + BACKFILL_TURN_S
         while feed := next((t for t in self._intake.busy if isinstance(t, Feed) and t.wants_history), None):
             if steady_s() > turn_ends_s:
@@ -190,8 +190,8 @@ class Link:
                 feed.close()
             else:
                 began_s = steady_s()
-                # This stays charged if the step ends the connection, or a server that can't bear a
-                # HistoryRead would be asked again for ever while the live readings wait.
+                # Count a share of the time in advance, and give it back on success. Otherwise a server
+                # that drops the connection at each HistoryRead would hold up live readings for ever.
                 self._backfill_spent_s += BACKFILL_S / BACKFILL_TRIES
                 await fill_page(self._session, feed, found.nodes, self._out)
                 self._backfill_spent_s += steady_s() - began_s - BACKFILL_S / BACKFILL_TRIES
@@ -201,7 +201,7 @@ class Link:
         self._backfill_spent_s = 0.0
 
     def _report(self, trouble: Trouble) -> None:
-        # Only the latest word on each subject waits, so this stays small while `deliver` is slow.
+        # Keep only the latest trouble of each subject, so that the list stays short while `deliver` is slow.
         key = trouble.kind, trouble.subject
         self._out.troubles = [told for told in self._out.troubles if (told.kind, told.subject) != key]
         if self._told.get(key) != trouble.problem:
@@ -226,25 +226,17 @@ class Link:
 
 
 def _as_gaps(failed: Delivery) -> Delivery:
-    gaps = list(failed.gaps)
+    gaps, reason = list(failed.gaps), "the monitor failed to process them"
     by_stream = sorted(failed.readings, key=lambda reading: reading.stream)
     for stream, readings in groupby(by_stream, key=lambda reading: reading.stream):
         times = [reading.time_us for reading in readings]
-        reason = "the monitor failed to process them"
-        gaps.append(
-            Gap(
-                stream=stream,
-                after_us=times[0] - 1,
-                before_us=times[-1] + 1,
-                missing=len(times),
-                reason=reason,
-            )
-        )
+        after_us, before_us, count = times[0] - 1, times[-1] + 1, len(times)
+        gaps.append(Gap(stream=stream, after_us=after_us, before_us=before_us, missing=count, reason=reason))
     return Delivery(gaps=gaps, lab_values=failed.lab_values, troubles=failed.troubles, arrived_s=steady_s())
 
 
 def _pause_s(error: Exception, last_s: float) -> float:
     """How long to wait before connecting again."""
-    if isinstance(error, UaStatusCodeError) and status_name(error.code) in LOGIN_REFUSED:
+    if status_of(error) in LOGIN_REFUSED:
         return min(60.0, max(5.0, 2 * last_s))  # quick retries would lock the account
     return min(5.0 if isinstance(error, InputError | UaError) else 1.0, max(0.05, 2 * last_s))

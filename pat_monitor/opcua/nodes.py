@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from asyncua import ua
 from asyncua.ua.object_ids import ObjectIds
 from asyncua.ua.status_codes import StatusCodes
+from asyncua.ua.uaerrors import UaStatusCodeError
 
 from pat_monitor.acquisition.context import TAG
 from pat_monitor.acquisition.lab_nodes import TIME, VALUE
+from pat_monitor.acquisition.samples import CODE
 from pat_monitor.config.inputs import Inputs
 from pat_monitor.config.lab_nodes import LabNodes
 from pat_monitor.config.streams import Stream
 from pat_monitor.errors import InputError
-from pat_monitor.opcua.channel import status_name
+from pat_monitor.opcua.channel import status_name, status_of
 from pat_monitor.opcua.session import Session, batches
 
 DI = "http://opcfoundation.org/UA/DI/"
@@ -31,7 +33,7 @@ Path = tuple[ua.NodeId, Sequence[ua.QualifiedName]]
 
 
 @dataclass
-class Found:
+class RoleNodes:
     """The nodes of a stream or of its lab, by role."""
 
     names: dict[str, str]
@@ -43,7 +45,7 @@ class Found:
 
 
 def streams_of(server: str, streams: Mapping[str, Stream]) -> dict[str, Inputs]:
-    """The inputs of this server's streams, rid of every setting that doesn't bear on reading them."""
+    """The inputs of this server's streams, without the settings that don't affect how they are read."""
     return {
         name: Inputs.model_construct(**{key: getattr(stream, key) for key in Inputs.model_fields})
         for name, stream in streams.items()
@@ -60,7 +62,7 @@ def labs_of(server: str, streams: Mapping[str, Stream]) -> dict[str, LabNodes]:
 
 
 def node_problem(code: int) -> str:
-    if code & 0xFFFF_0000 in GONE:
+    if code & CODE in GONE:
         return "the server has no such node"
     if code == StatusCodes.BadAttributeIdInvalid:
         return "the node is not a variable"
@@ -96,8 +98,8 @@ def node_text(node: ua.NodeId, namespaces: Sequence[str]) -> str:
     return f"nsu={namespaces[node.NamespaceIndex].replace(';', '%3B')};{bare}"
 
 
-def _named(names: Mapping[str, str | None], namespaces: Sequence[str]) -> Found:
-    found = Found({role: text for role, text in names.items() if text})
+def _named(names: Mapping[str, str | None], namespaces: Sequence[str]) -> RoleNodes:
+    found = RoleNodes({role: text for role, text in names.items() if text})
     for role, text in found.names.items():
         try:
             found.nodes[role] = node_id(text, namespaces)
@@ -106,7 +108,7 @@ def _named(names: Mapping[str, str | None], namespaces: Sequence[str]) -> Found:
     return found
 
 
-def find_lab(lab: LabNodes, namespaces: Sequence[str]) -> Found:
+def find_lab(lab: LabNodes, namespaces: Sequence[str]) -> RoleNodes:
     values = {VALUE + name: node for name, node in lab.values.items()}
     return _named({TIME: lab.sampled_at or lab.sample_taken, **values}, namespaces)
 
@@ -123,7 +125,9 @@ async def follow(session: Session, paths: Sequence[Path]) -> list[ua.NodeId | in
         asked = [ua.BrowsePath(start, ua.RelativePath([step(n) for n in names])) for start, names in some]
         try:
             results = (await session.call("TranslateBrowsePathsToNodeIds", BrowsePaths=asked)).Results
-        except ua.uaerrors.BadServiceUnsupported:
+        except UaStatusCodeError as error:
+            if status_of(error) != StatusCodes.BadServiceUnsupported:
+                raise
             ends += [StatusCodes.BadNoMatch] * len(some)
             continue
         for result in results:
@@ -134,7 +138,7 @@ async def follow(session: Session, paths: Sequence[Path]) -> list[ua.NodeId | in
     return ends
 
 
-async def find_streams(session: Session, streams: Mapping[str, Inputs]) -> dict[str, Found]:
+async def find_streams(session: Session, streams: Mapping[str, Inputs]) -> dict[str, RoleNodes]:
     found = {}
     for name, inputs in streams.items():
         names = {
@@ -162,7 +166,7 @@ async def find_streams(session: Session, streams: Mapping[str, Inputs]) -> dict[
     return found
 
 
-async def _find_adi(session: Session, found: Found) -> None:
+async def _find_adi(session: Session, found: RoleNodes) -> None:
     stream = found.nodes.pop("adi")
     if not {DI, ADI} <= set(session.namespaces):
         found.problems["adi"] = "the server doesn't use the ADI model; name the spectrum's node instead"

@@ -31,6 +31,8 @@ _ABSTRACT = {24: _Type.Double, 26: _Type.Double, 27: _Type.Int32, 28: _Type.UInt
 
 @dataclass(frozen=True, kw_only=True)
 class OutputNode:
+    """A node that write-back writes to, with what its server lets it take."""
+
     node: ua.NodeId
     kind: ua.VariantType
     access: int  # what both the node and our login allow

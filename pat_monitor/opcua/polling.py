@@ -19,6 +19,8 @@ BETWEEN_POLLS = Doubt("the analyzer was quicker than the polling", False)
 
 
 class Polling:
+    """Watches nodes by reading them all at a fixed period."""
+
     def __init__(self, session: Session, counters: Counter[str], period_s: float) -> None:
         self._session, self._counters, self._period_s = session, counters, period_s
         self._handles = itertools.count(1)

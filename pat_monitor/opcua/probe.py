@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -24,7 +24,7 @@ from pat_monitor.config.servers import Server
 from pat_monitor.config.streams import Stream
 from pat_monitor.errors import InputError
 from pat_monitor.opcua.channel import FAULTS, explain
-from pat_monitor.opcua.nodes import Found, find_lab, find_streams, labs_of, node_problem, streams_of
+from pat_monitor.opcua.nodes import RoleNodes, find_lab, find_streams, labs_of, node_problem, streams_of
 from pat_monitor.opcua.output_nodes import CURRENT_WRITE, STATUS_WRITE, WITHOUT_STATUS, find_output
 from pat_monitor.opcua.session import Session
 from pat_monitor.opcua.subscription import Subscription
@@ -45,9 +45,14 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
 
 @dataclass(frozen=True)
 class Probe:
+    """What a visit to one server found."""
+
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # these don't keep it from running
     readings: dict[str, Reading] = field(default_factory=dict)  # the current one, by stream
+
+    def add(self, stream: str, problems: Iterable[str]) -> None:
+        self.problems.extend(f"streams.{stream}: {text}" for text in problems)
 
 
 async def probe(name: str, server: Server, streams: Mapping[str, Stream], *, pki_dir: Path) -> Probe:
@@ -61,13 +66,9 @@ async def probe(name: str, server: Server, streams: Mapping[str, Stream], *, pki
             for stream, lab in labs_of(name, streams).items():
                 found = find_lab(lab, session.namespaces)
                 await _read(session, found, {TIME: "sampled_at"} if lab.sampled_at else {}, may_be_bad=True)
-                result.problems.extend(
-                    f"streams.{stream}: lab {found.describe(*problem)}" for problem in found.problems.items()
-                )
+                result.add(stream, (f"lab {found.describe(*problem)}" for problem in found.problems.items()))
             for stream, settings in outputs_of(name, streams).items():
-                result.problems.extend(
-                    f"streams.{stream}: {text}" for text in await _check_outputs(session, settings)
-                )
+                result.add(stream, await _check_outputs(session, settings))
             if (inputs or labs_of(name, streams)) and not server.poll_s:
                 result.warnings.extend(f"servers.{name}: {text}" for text in await _check_hold(session))
     except FAULTS as error:
@@ -91,7 +92,7 @@ def _holds(value: Any) -> str:
 
 
 async def _read(
-    session: Session, found: Found, kinds: Mapping[str, str], *, may_be_bad: bool
+    session: Session, found: RoleNodes, kinds: Mapping[str, str], *, may_be_bad: bool
 ) -> dict[str, Sample]:
     """Read each node, and add to `found.problems` what is wrong with it."""
     nodes = list(found.nodes.values())
@@ -111,7 +112,9 @@ async def _read(
     return samples
 
 
-async def _check_stream(session: Session, stream: str, inputs: Inputs, found: Found, result: Probe) -> None:
+async def _check_stream(
+    session: Session, stream: str, inputs: Inputs, found: RoleNodes, result: Probe
+) -> None:
     samples = await _read(session, found, {}, may_be_bad=False)
     feed, out, moment = Feed(stream, inputs, None), Delivery(), Moment(0.0, session.server_us, 0.0)
     newest_us = max((sample.source_us for sample in samples.values()), default=0)
@@ -119,36 +122,24 @@ async def _check_stream(session: Session, stream: str, inputs: Inputs, found: Fo
         if role not in found.problems:
             feed.listen(role)
             feed.take(role, [sample], moment)
-    # Only the present values of the tags can be had, so the reading is taken as present too.
+    # Only the tags' present values can be read, so pair the reading with those, however old it is.
     for role, signal in feed.context.signals.items():
         if (sample := samples.get(role, Sample(None))).source_us and role not in found.problems:
             signal.at(ReadingTime(newest_us, session.server_us))
     feed.flush(out, moment, patient=False)
     if out.readings:
         reading = result.readings[stream] = out.readings[-1]
-        if (
-            reading.spectrum is not None
-            and reading.axis is not None
-            and len(reading.axis) != len(reading.spectrum)
-        ):
-            found.problems["axis"] = (
-                f"it has {len(reading.axis)} points, and the spectrum {len(reading.spectrum)}"
-            )
+        axis, spectrum = reading.axis, reading.spectrum
+        if axis is not None and spectrum is not None and len(axis) != len(spectrum):
+            found.problems["axis"] = f"it has {len(axis)} points, and the spectrum {len(spectrum)}"
     elif not found.problems:
         found.problems[feed.triggers[0]] = "it holds no reading yet"
-    result.problems.extend(
-        f"streams.{stream}: {found.describe(*problem)}" for problem in found.problems.items()
-    )
+    result.add(stream, (found.describe(*problem) for problem in found.problems.items()))
 
 
 async def _check_outputs(session: Session, stream: Stream) -> list[str]:
-    targets = [("health_node", stream.write.health_node), ("heartbeat_node", stream.write.heartbeat_node)]
-    for settings in stream.properties.values():
-        targets += [("write_node", settings.write_node), ("valid_node", settings.valid_node)]
     problems = []
-    for key, text in targets:
-        if text is None:
-            continue
+    for key, text in stream.write_nodes_with_keys:
         try:
             target = await find_output(session, text)
             (rank,) = await session.read([target.node], AttributeIds.ValueRank)

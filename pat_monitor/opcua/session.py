@@ -21,7 +21,7 @@ from pat_monitor.clock import steady_s, wall_us
 from pat_monitor.config.servers import Server
 from pat_monitor.errors import InputError
 from pat_monitor.opcua import channel, decoding, trust
-from pat_monitor.opcua.wire import Wire
+from pat_monitor.opcua.transport import SessionClient, Wire
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,9 @@ class _Ticket:
 
 
 class Session:
-    """With a `ticket_file`, a session left behind by a killed process is closed by the next one.
+    """A login to one server, through which every request goes.
 
+    With a `ticket_file`, a session left behind by a killed process is closed by the next one.
     Servers allow few sessions, and would otherwise lock a restarting daemon out for `hold_s`.
     """
 
@@ -56,7 +57,7 @@ class Session:
         self.server_us = 0  # its clock at the last read
         self.lifetime_s = 0.0  # how long the server keeps the session without us
         self._name, self._pki_dir, self._ticket_file = name, pki_dir, ticket_file
-        self._client = channel.new_client(server)
+        self._client = SessionClient(server.url, server.timeout_s)
         self._wire: Wire | None = None
         self._certificate: bytes | None = None
         self._renew_at_s = 0.0
@@ -102,12 +103,12 @@ class Session:
 
     async def _reclaim(self, ticket: _Ticket) -> bool:
         token = ua.NodeId.from_string(ticket.token)
-        if isinstance(token.Identifier, int) and await self._may_be_another_s(ticket):
+        if isinstance(token.Identifier, int) and await self._token_may_be_reused(ticket):
             self._forget()
             return False
         await self._open()
         self._client.uaclient.session.restore_authentication_token(token)
-        self._client._server_nonce = bytes.fromhex(ticket.nonce) or None  # type: ignore[assignment]
+        self._client.nonce = bytes.fromhex(ticket.nonce)
         self._client.security_policy.peer_certificate = self._certificate
         try:
             await self._activate(await self._client.get_endpoints())
@@ -119,7 +120,7 @@ class Session:
             pass
         return False
 
-    async def _may_be_another_s(self, ticket: _Ticket) -> bool:
+    async def _token_may_be_reused(self, ticket: _Ticket) -> bool:
         """A server that numbers its tokens may, after a restart, have given ours to another client."""
         try:
             async with Session(self._name, self.server, self._pki_dir) as visitor:
@@ -128,7 +129,7 @@ class Session:
             self._found_down = True
             raise
         except UaStatusCodeError as error:
-            if channel.status_name(error.code) not in channel.SERVER_FULL:
+            if channel.status_of(error) not in channel.SERVER_FULL:
                 raise
             # Our own session may be what fills the server. On a secured channel, a server gives a session
             # only to the certificate that made it (Part 4, ActivateSession), so claiming it is safe.
@@ -142,8 +143,7 @@ class Session:
         if self._certificate and client.security_policy.peer_certificate != self._certificate:
             raise InputError("the server changed its certificate while we were connecting")
         endpoint = client.find_endpoint(endpoints, client.security_policy.Mode, client.security_policy.URI)
-        # asyncua takes the first token policy of a kind, so those that encrypt go first.
-        client._policy_ids = sorted(endpoint.UserIdentityTokens, key=self._in_clear)
+        client.prefer_logins(sorted(endpoint.UserIdentityTokens, key=self._in_clear))  # encrypted ones first
         if server.user_certificate and server.user_key:
             client.user_private_key = await asyncio.to_thread(trust.read_key, server.user_key)
             await client.activate_session(certificate=trust.read_certificate(server.user_certificate))
@@ -177,7 +177,7 @@ class Session:
         self._ticket = _Ticket(
             url=self.server.url,
             token=self._client.uaclient.session.authentication_token.to_string(),
-            nonce=(self._client._server_nonce or b"").hex(),
+            nonce=self._client.nonce.hex(),
             server_started=self.started if started is None else started,
         )
         if self._ticket_file:
@@ -235,7 +235,7 @@ class Session:
             try:
                 server_us, found = decoding.read_response(await self.exchange(request))
             except UaStatusCodeError as error:
-                if len(some) == 1 or channel.status_name(error.code) not in channel.TOO_MUCH:
+                if len(some) == 1 or channel.status_of(error) not in channel.TOO_MUCH:
                     raise
                 self._nodes_a_read = len(some) // 2
                 continue

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 
 from asyncua import ua
 from asyncua.ua.attribute_ids import AttributeIds
-from asyncua.ua.status_codes import StatusCodes
+from asyncua.ua.status_codes import StatusCodes as Codes
 from asyncua.ua.uaerrors import UaStatusCodeError
 
 from pat_monitor.acquisition.samples import BAD, Doubt, Moment
 from pat_monitor.clock import steady_s, wall_us
 from pat_monitor.errors import InputError
 from pat_monitor.opcua import decoding
-from pat_monitor.opcua.channel import ends_connection, explain
+from pat_monitor.opcua.channel import CONNECTION_ENDED, explain, status_of
 from pat_monitor.opcua.decoding import DecodeError, Message
-from pat_monitor.opcua.items import Item, News, WatchEnded
+from pat_monitor.opcua.items import Item, News
 from pat_monitor.opcua.nodes import node_problem
 from pat_monitor.opcua.session import Session, batches
 
@@ -27,11 +27,11 @@ KEEP_ALIVE_S = 0.5
 MESSAGE_BYTES = 1 << 20  # well under the limit of any common server, so that a backlog always fits
 LAST_SEQUENCE = 2**32 - 1  # then comes 1
 LOST = Doubt("a message from the server was lost", True)
-_codes = StatusCodes
+SUBSCRIPTION_ENDED = (Codes.BadNoSubscription, Codes.BadSubscriptionIdInvalid)
 _NO_FILTER = (
-    _codes.BadMonitoredItemFilterUnsupported,
-    _codes.BadMonitoredItemFilterInvalid,
-    _codes.BadFilterNotAllowed,
+    Codes.BadMonitoredItemFilterUnsupported,
+    Codes.BadMonitoredItemFilterInvalid,
+    Codes.BadFilterNotAllowed,
 )
 
 
@@ -46,7 +46,7 @@ def ahead(sequence: int, expected: int) -> int:
 
 
 class Subscription:
-    """One request is out at a time, so a slow consumer leaves the backlog in the server's bounded queues."""
+    """Watches nodes with one Publish request at a time, so that a backlog stays in the server's queues."""
 
     def __init__(self, session: Session, counters: Counter[str]) -> None:
         self._session, self._counters = session, counters
@@ -96,7 +96,9 @@ class Subscription:
     async def create(self) -> None:
         try:
             answer = await self._session.call("CreateSubscription", PublishingEnabled=True, **self._timing())
-        except (ua.uaerrors.BadServiceUnsupported, ua.uaerrors.BadTooManySubscriptions) as error:
+        except UaStatusCodeError as error:
+            if status_of(error) not in (Codes.BadServiceUnsupported, Codes.BadTooManySubscriptions):
+                raise
             raise InputError(f"{explain(error)} to a subscription; poll_s reads without one") from None
         self._id, self._expected, self._held = answer.Parameters.SubscriptionId, 1, None
         self._unstored, self._stored, self._drained_s = [], [], steady_s()
@@ -161,23 +163,18 @@ class Subscription:
             request.RequestedParameters = ua.MonitoringParameters(
                 next(self._handles), 0.0, trigger, self._session.server.queue_size, DiscardOldest=True
             )
-        try:
-            answer = await self._session.call(
-                "CreateMonitoredItems",
-                SubscriptionId=self._id,
-                TimestampsToReturn=ua.TimestampsToReturn.Both,
-                ItemsToCreate=requests,
-            )
-        except ua.uaerrors.BadSubscriptionIdInvalid:
-            raise WatchEnded from None
+        answer = await self._session.call(
+            "CreateMonitoredItems",
+            SubscriptionId=self._id,
+            TimestampsToReturn=ua.TimestampsToReturn.Both,
+            ItemsToCreate=requests,
+        )
         refused = []
         for item, request, result in zip(items, requests, answer.Results, strict=False):
             if not (code := result.StatusCode.value) & BAD:
                 item.handle, item.server_id = request.RequestedParameters.ClientHandle, result.MonitoredItemId
-                item.queue_size, item.sampling_s = (
-                    result.RevisedQueueSize,
-                    result.RevisedSamplingInterval / 1000,
-                )
+                item.queue_size = result.RevisedQueueSize
+                item.sampling_s = result.RevisedSamplingInterval / 1000
             item.problem = node_problem(code) if code & BAD else None
             if code in _NO_FILTER:
                 refused.append(item)
@@ -185,12 +182,7 @@ class Subscription:
 
     async def remove(self, items: Sequence[Item]) -> None:
         for some in batches([item.server_id for item in items]):
-            try:
-                await self._session.call(
-                    "DeleteMonitoredItems", SubscriptionId=self._id, MonitoredItemIds=some
-                )
-            except ua.uaerrors.BadSubscriptionIdInvalid:
-                raise WatchEnded from None
+            await self._session.call("DeleteMonitoredItems", SubscriptionId=self._id, MonitoredItemIds=some)
 
     def acknowledge(self) -> None:
         self._stored += self._unstored
@@ -201,14 +193,14 @@ class Subscription:
             await self._publish()
         message, asked_s = self._held
         if self._expected > LAST_SEQUENCE - 1024 and 1 in (message.sequence, *message.available):
-            # Some servers wrap early, as the numbers of chunks may.
+            # Some servers go back to 1 up to 1,024 numbers early, as Part 6 allows for chunks.
             self._expected = self._expected if self._expected in message.available else 1
         missed = ahead(message.sequence, self._expected)
         if missed > 0:
             return await self._recover(message, asked_s)
         self._held = None
         if message.ended:
-            raise WatchEnded
+            raise UaStatusCodeError(Codes.BadNoSubscription)  # type: ignore[no-untyped-call]
         doubt = None
         if message.has_data:
             self._unstored.append(message.sequence)
@@ -224,26 +216,22 @@ class Subscription:
 
     def _moment(self, message: Message, asked_s: float) -> Moment:
         now_s = steady_s()
-        # A response that took longer than a keep-alive has been lying somewhere.
+        # A response that took longer than a keep-alive was held up, so the server's time in it is old.
         delay_us = int(1e6 * max(0.0, now_s - asked_s - self._keep_alive_s))
-        return Moment(
-            now_s, message.server_us + delay_us if message.server_us else wall_us(), now_s - self._drained_s
-        )
+        server_us = message.server_us + delay_us if message.server_us else wall_us()
+        return Moment(now_s, server_us, now_s - self._drained_s)
 
     async def _publish(self) -> None:
         request, asked_s = ua.PublishRequest(), steady_s()
         request.Parameters.SubscriptionAcknowledgements = [
             ua.SubscriptionAcknowledgement(self._id, sequence) for sequence in self._stored
         ]
-        try:
-            message = decoding.publish_response(await self._session.exchange(request, self._keep_alive_s))
-        except ua.uaerrors.BadNoSubscription:
-            raise WatchEnded from None
+        message = decoding.publish_response(await self._session.exchange(request, self._keep_alive_s))
         self._stored = []
         self._counters["messages"] += 1
         if message.subscription == self._id:
             self._held = message, asked_s
-        else:  # one whose creation went unanswered
+        else:  # from a subscription that we asked for, but whose confirmation never came
             await self._session.call("DeleteSubscriptions", SubscriptionIds=[message.subscription])
 
     async def _recover(self, held: Message, asked_s: float) -> News:
@@ -259,7 +247,7 @@ class Subscription:
                 self._expected = expected % LAST_SEQUENCE + 1
                 return News(message.samples, self._moment(message, again_s), more=True)
         except (UaStatusCodeError, DecodeError) as error:
-            if ends_connection(error):
+            if status_of(error) in CONNECTION_ENDED:
                 raise  # the message may still be there once we have reconnected
         later = [number for number in (*held.available, held.sequence) if ahead(number, expected) > 0]
         self._expected = min(later, key=lambda number: ahead(number, expected))

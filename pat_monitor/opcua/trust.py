@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
+from asyncua.crypto import cert_gen
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from pat_monitor.config.fields import Secret
 from pat_monitor.config.servers import Server
@@ -37,42 +38,27 @@ def write_private(path: Path, content: bytes) -> None:
 
 
 def make_certificate(pki_dir: Path, days: int) -> x509.Certificate:
-    """Make a self-signed application certificate (OPC UA Part 6, 6.2.2), in place of any old one."""
-    key, host, now = rsa.generate_private_key(65537, 2048), socket.gethostname(), datetime.now(UTC)
-    name = x509.Name(
-        [
-            x509.NameAttribute(NameOID.COMMON_NAME, f"pat-monitor@{host}"[:64]),
-            x509.NameAttribute(NameOID.ORGANIZATION_NAME, "pat-monitor"),
-        ]
-    )
+    """Make a self-signed application certificate (OPC UA Part 6, 6.2.2), in place of any old one.
+
+    asyncua's is signed again with two changes: it is valid from yesterday, since a server's clock may be
+    behind ours, and it is no authority that could issue others.
+    """
+    key, host = cert_gen.generate_private_key(), socket.gethostname()
     names = [x509.UniformResourceIdentifier(f"urn:{host}:pat-monitor"), x509.DNSName(host)]
-    usage = x509.KeyUsage(
-        digital_signature=True,
-        content_commitment=True,
-        key_encipherment=True,
-        data_encipherment=True,
-        key_agreement=False,
-        key_cert_sign=True,
-        crl_sign=False,
-        encipher_only=False,
-        decipher_only=False,
+    name, owner = f"pat-monitor@{host}"[:64], {"organizationName": "pat-monitor"}
+    draft = cert_gen.generate_self_signed_app_certificate(
+        key, name, owner, names, [ExtendedKeyUsageOID.CLIENT_AUTH], days
     )
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=1))  # the server's clock may be behind ours
-        .not_valid_after(now + timedelta(days=days))
-        .add_extension(x509.SubjectAlternativeName(names), critical=False)
-        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .add_extension(usage, critical=True)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), critical=False)
-        .sign(key, hashes.SHA256())
+    dates = draft.not_valid_before_utc - timedelta(days=1), draft.not_valid_after_utc
+    builder = x509.CertificateBuilder(
+        draft.issuer, draft.subject, key.public_key(), draft.serial_number, *dates
     )
-    pem = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    write_private(pki_dir / KEY, pem)
+    builder = builder.add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+    for extension in (one.value for one in draft.extensions):
+        if not isinstance(extension, x509.BasicConstraints):
+            builder = builder.add_extension(extension, critical=isinstance(extension, x509.KeyUsage))
+    certificate = builder.sign(key, hashes.SHA256())
+    write_private(pki_dir / KEY, cert_gen.dump_private_key_as_pem(key))
     (pki_dir / CERTIFICATE).write_bytes(certificate.public_bytes(serialization.Encoding.DER))
     return certificate
 

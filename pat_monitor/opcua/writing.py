@@ -1,4 +1,4 @@
-"""Write-back: the newest value for each node, and no number that could not be taken back."""
+"""Write-back: the newest value for each node, and only to nodes that can be marked stale later."""
 
 import asyncio
 from collections import Counter
@@ -35,7 +35,7 @@ class Writer:
         self._pending: dict[str, tuple[Output, float]] = {}
         self._wake = asyncio.Event()
         self._targets: dict[str, OutputNode] = {}
-        # A test outlasts the connection, or each short cut would show the controller a Bad value.
+        # Testing a node marks it Bad for a moment, so the result is kept over short losses of the link.
         self._tested: dict[tuple[str, OutputNode], OutputNode] = {}  # by server start and declared node
         self._failed_tests: dict[str, tuple[str, float]] = {}  # the problem, and when to try again
         self._numbers: dict[str, Any] = {}  # the last that each node was sent
@@ -98,13 +98,8 @@ class Writer:
         values = [one for one in outputs if one.node not in vouches_for and one.node not in beats_for]
         await self._write([(flag, flag.value) for flag in flags if not flag.value])
         await self._write([(one, one.value) for one in values])
-        await self._write(
-            [
-                (flag, vouches_for[flag.node] not in self._problems.get(flag.stream, ()))
-                for flag in flags
-                if flag.value
-            ]
-        )
+        raised = [(flag, self._problems.get(flag.stream, {})) for flag in flags if flag.value]
+        await self._write([(flag, vouches_for[flag.node] not in failed) for flag, failed in raised])
         refused = {node for node, accepted in self._accepted.items() if not accepted} if beats else set()
         # Where a value can't be marked stale, a stopped heartbeat is all that the control system can see.
         await self._write([(one, one.value) for one in beats if refused.isdisjoint(beats_for[one.node])])
@@ -179,7 +174,6 @@ class Writer:
             problems.pop(output.node, None)
 
     def _tell(self, stream: str) -> None:
-        text = "; ".join(
-            f"{node}: {problem}" for node, problem in sorted(self._problems.get(stream, {}).items())
-        )
+        problems = sorted(self._problems.get(stream, {}).items())
+        text = "; ".join(f"{node}: {problem}" for node, problem in problems)
         self._report(Trouble(kind="write", subject=stream, problem=text or None))

@@ -10,7 +10,7 @@ import pytest
 from asyncua import Client, Server, ua
 from asyncua.server.internal_session import InternalSession
 
-from pat_monitor.opcua.wire import Wire
+from pat_monitor.opcua.transport import Wire
 from tests.opcua.certificates import URI, issue, save, save_key
 from tests.opcua.rig import PASSWORD, replayed, trust_server, until
 from tests.support.flaky_proxy import FlakyProxy
@@ -43,6 +43,9 @@ async def asyncua_server(port, first=0, identity=None):
     await measure(first)
     async with server:
         yield server
+    # asyncua's server stops without closing the sessions of clients that have gone, whose tasks run on.
+    for session in list(server.iserver._external_sessions.values()):
+        await session.close_session()
 
 
 async def test_after_a_restart_our_session_s_number_is_left_to_its_new_owner(rig, monkeypatch):

@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from cryptography import x509
 
 from pat_monitor.config.servers import Server
 from pat_monitor.errors import InputError
 from pat_monitor.opcua import trust
+from pat_monitor.opcua.transport import Wire
 from tests.opcua.certificates import URI, issue, revocation, save, save_key
 from tests.opcua.rig import PASSWORD, replayed, server_at, trust_server, until
 from tests.support.flaky_proxy import FlakyProxy
@@ -35,6 +38,30 @@ async def test_the_password_is_never_on_the_wire_or_in_a_log(server, rig, login,
     assert (link.missing(), link.counters["sessions"]) == (0, 1)
     assert b"battery" not in wire and "battery" not in caplog.text
     assert (link.readings[-1].spectrum.tobytes() in wire) == (security != "encrypt")
+
+
+@pytest.mark.parametrize("security", ["encrypt", "sign"])
+async def test_an_altered_message_ends_the_connection_and_loses_no_reading(
+    server, rig, login, monkeypatch, security
+):
+    flips = []
+
+    def altered(wire, data, whole=Wire.data_received):
+        whole(wire, data[:-1] + bytes([data[-1] ^ flips.pop()]) if flips else data)
+
+    monkeypatch.setattr(Wire, "data_received", altered)
+    async with rig(server, login | {"security": security}, s=replayed()) as link:
+        await link.more()
+        flips.append(1)
+        await until(lambda: link.counters["reconnects"])
+        await link.more()
+    assert link.missing() == 0 and any(link.told("link"))
+
+
+def test_our_certificate_suits_a_server_whose_clock_is_behind_and_is_no_authority(tmp_path):
+    ours = trust.make_certificate(tmp_path, 30)
+    assert ours.not_valid_before_utc < datetime.now(UTC) - timedelta(hours=23)
+    assert not ours.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
 
 
 async def test_a_wrong_password_is_named_and_not_tried_again_at_once(server, proxy, rig, login):
