@@ -97,4 +97,3 @@ def trust_command(config: Path, server: str, fingerprint: str | None) -> None:
         raise InputError(f"{site.servers[server].url}: {explain(error)}") from None
 
 
-COMMANDS = [certificate, trust_command]
