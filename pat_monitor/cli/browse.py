@@ -102,5 +102,3 @@ async def _browse(server: "Server", may_be_open: bool, state_dir: Path, start: s
             f"password = {{ file = {quoted(str(server.password.file))} }}",
         ]
     return lines + tables
-
-

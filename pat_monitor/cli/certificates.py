@@ -95,5 +95,3 @@ def trust_command(config: Path, server: str, fingerprint: str | None) -> None:
         asyncio.run(ask_to_trust(server, site.servers[server], site.pki_dir, fingerprint))
     except FAULTS as error:
         raise InputError(f"{site.servers[server].url}: {explain(error)}") from None
-
-

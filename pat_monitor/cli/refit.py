@@ -59,13 +59,13 @@ def refit(
     in_use = [path for one in setup.site.streams.values() for path in calibration_paths(one)]
     check_destinations([output, report], [config, *in_use])
     with Store(setup.site.state_dir, read_only=True) as store:
-        in_use = store.notes.chosen_calibrations(name, settings, setup.calibration_sets[name])[0]
-        id = _chosen_calibration(name, in_use, which)
-        title = in_use.names[id]
+        chosen = store.notes.chosen_calibrations(name, settings, setup.calibration_sets[name])[0]
+        id = _chosen_calibration(name, chosen, which)
+        title = chosen.names[id]
         old = parse_calibration(setup.files[id][1] if id in setup.files else store.archive.file(id), title)
         targets = _chosen_targets(old, title, targets)
         recipe = _recipe(old, title, targets, components)
-        found = stored_pairs(store, name, in_use, old, targets, period, resample=settings.resample)
+        found = stored_pairs(store, name, chosen, old, targets, period, resample=settings.resample)
     if found.pairs is None:
         reasons = "".join(f"\n  - {count} left out: {why}" for why, count in found.left_out.most_common(10))
         raise InputError(
@@ -99,20 +99,18 @@ def refit(
 
         report.write_text(calibration_report(result.candidate, output.name), encoding="utf-8")
         click.echo(f"Wrote {report}")
-    click.echo(
-        refit_text.next_steps(old, result, config, name, output, title if in_use.by_batch else None)
-    )
+    click.echo(refit_text.next_steps(old, result, config, name, output, title if chosen.by_batch else None))
 
 
-def _chosen_calibration(stream: str, in_use: "CalibrationSet", which: str | None) -> str:
-    if which is None and len(in_use.live) == 1:
-        return in_use.live[0]
-    for id in in_use.live:
-        if which in (id, in_use.names[id], f"{in_use.names[id]}.patcal"):
+def _chosen_calibration(stream: str, chosen: "CalibrationSet", which: str | None) -> str:
+    if which is None and len(chosen.live) == 1:
+        return chosen.live[0]
+    for id in chosen.live:
+        if which in (id, chosen.names[id], f"{chosen.names[id]}.patcal"):
             return id
     missing = "Name one with --calibration" if which is None else f"{which!r} is not a live calibration"
     raise InputError(
-        f"{missing}. Those of {stream} are: {', '.join(in_use.names[id] for id in in_use.live)}."
+        f"{missing}. Those of {stream} are: {', '.join(chosen.names[id] for id in chosen.live)}."
     )
 
 

@@ -168,7 +168,9 @@ def _columns(run: "Run", recording: "Recording | None", *, shadow: bool, named: 
             ids = recording.ids and [recording.ids[index] for index in indexes]
         names = {
             "batch": [row.batch or "" for row in rows],
-            "calibration": [run.calibrations[row.calibration].name if row.calibration else "" for row in rows],
+            "calibration": [
+                run.calibrations[row.calibration].name if row.calibration else "" for row in rows
+            ],
         }
         yield table.columns(ids=ids, extra=names if named else None)
 

@@ -71,7 +71,9 @@ def _score(station: Station, reading: Reading, checkup: Checkup) -> None:
     station.deliver(Delivery(readings=[reading]), now())
     stream = station.streams[reading.stream]
     if (stream.state.status or 0) & Status.NO_CALIBRATION:
-        checkup.problems.append(f"streams.{stream.name}: no calibration applies to the batch {reading.batch!r}")
+        checkup.problems.append(
+            f"streams.{stream.name}: no calibration applies to the batch {reading.batch!r}"
+        )
     for running in stream.active:
         if (result := running.latest) is None:
             continue

@@ -33,9 +33,7 @@ def folders_of(station: Station) -> dict[str, Watched]:
     found = {}
     for name, stream in station.streams.items():
         if stream.settings.folder:
-            found[f"streams.{name}.folder"] = Watched(
-                name, stream.settings.folder, stream.input.tag_names
-            )
+            found[f"streams.{name}.folder"] = Watched(name, stream.settings.folder, stream.input.tag_names)
         if stream.settings.lab and stream.settings.lab.folder:
             found[f"streams.{name}.lab.folder"] = Watched(name, stream.settings.lab.folder, stream.properties)
     return found

@@ -1,7 +1,7 @@
 """People's actions on corrections and calibrations: what each does, and when it is refused."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Literal, NamedTuple
 
@@ -35,7 +35,7 @@ class Intervention:
     kind: Literal["approve", "reset", "roll back"]
     control: Control
     relearn_us: int | None  # None: no pair needs it
-    target: Revision = Revision()  # of a rollback
+    target: Revision = field(default_factory=Revision)  # of a rollback
 
     def settle(self, track: Track, by: Author) -> Track:
         if self.kind == "roll back":

@@ -95,7 +95,8 @@ class Desk:
     def to_pair(self, unsettled_us: Iterable[int], last_us: int | None, lab: Lab) -> tuple[list[int], Agenda]:
         """Of the samples whose pairs may still change, those to pair now, and the agenda for the rest."""
         due: list[int] = []
-        waiting, before = {}, {} if self.late_us else self.state.agenda.again
+        waiting: dict[int, int] = {}
+        before = {} if self.late_us else self.state.agenda.again
         for sampled_us in unsettled_us:
             needed_us = span(sampled_us, lab)[1]
             if last_us is None or last_us < needed_us:

@@ -93,7 +93,7 @@ def _doubt(value: LabValue, at: Circumstances) -> str:
 def by_person(
     value: LabValue, before: Sequence[Version], intent: Intent, now_us: int, sampled: str
 ) -> LabValue | Literal["repeat", "kept"]:
-    """The value to record, or why there is none. A refusal is an InputError, which quotes the time `sampled`."""
+    """The value to record, or why there is none. A refusal is an InputError, which quotes `sampled`."""
     old = standing(before) if before else None
     if old is None and intent in ("correct", "withdraw"):
         raise InputError(

@@ -167,7 +167,7 @@ def _flaw(status: int, distance_us: int, tolerance_us: float) -> Hold | None:
 
 
 def _run(around: Surroundings, status: Ints, row: int, spacing_us: float) -> Ints:
-    """The unbroken rows around `row` that are in its batch and not suspended; given a spacing, with no hole."""
+    """The unbroken rows around `row` that are in its batch and not suspended. A spacing finds holes too."""
     other = np.array([batch != around.batches[row] for batch in around.batches])
     breaks = np.flatnonzero(other | (status & Status.SUSPENDED != 0))
     run = np.arange(breaks[breaks < row].max(initial=-1) + 1, breaks[breaks > row].min(initial=len(other)))

@@ -10,7 +10,8 @@ from pat_monitor.errors import InputError
 from pat_monitor.monitoring.alarm_kinds import CLEARED_BY_ACKNOWLEDGING, KINDS, Health
 
 Happening = Literal[
-    "raised", "cleared", "acknowledged", "shelved", "unshelved", "suppressed", "unsuppressed", "moved", "removed"
+    "raised", "cleared", "acknowledged", "shelved", "unshelved", "suppressed",
+    "unsuppressed", "moved", "removed"
 ]  # fmt: skip
 
 LONGEST_SHELF_S = 30 * 86_400

@@ -134,7 +134,9 @@ def _score(jobs: Sequence[_Job]) -> ResultsBlock:
         results = Results.blank(time_us, status, len(jobs[0].running.columns))
     for row, (job, own) in enumerate(zip(jobs, results.status.tolist(), strict=True)):
         passage = job.passage
-        result = Result(results, row, passage.reading.time_us, own, passage.arrival.steady_s, scores, job.binding.problem)
+        result = Result(
+            results, row, passage.reading.time_us, own, passage.arrival.steady_s, scores, job.binding.problem
+        )
         passage.results.append((job.running, result))
     return ResultsBlock(
         results=results,

@@ -130,4 +130,4 @@ def shared_outputs(streams: Mapping[str, Stream]) -> Iterator[str]:
         nodes = stream.lab and stream.lab.opcua
         for node in nodes.values.values() if nodes else ():
             if nodes and (nodes.server or stream.server, node) in outputs:
-                yield f"streams.{name}.lab.opcua.values: the monitor itself writes {node}; name the lab's node"
+                yield f"streams.{name}.lab.opcua.values: the monitor itself writes {node}; name the lab's"

@@ -54,7 +54,7 @@ class RunningStream:
         # Counts of readings towards an alarm carry on only if its delays are unchanged.
         counting = before if before and before.settings.alarms == settings.alarms else None
         set_points = {tag for tag, one in settings.tags.items() if one.set_point}
-        self.input = InputChecks(
+        self.input: InputChecks = InputChecks(
             name,
             settings,
             state,

@@ -3,18 +3,16 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, groupby
-from statistics import median
 from typing import NamedTuple
 
-from pat_monitor.acquisition.events import LATEST_US
-from pat_monitor.monitoring.stream import RunningStream
-from pat_monitor.store.readings import Row
-from pat_monitor.acquisition.events import Delivery, LabValue, Now, Reading
+from pat_monitor.acquisition.events import LATEST_US, Delivery, LabValue, Now, Reading
 from pat_monitor.errors import InputError
 from pat_monitor.lab.pairing import NEIGHBOURS, span
 from pat_monitor.lab.versions import Origin
 from pat_monitor.monitoring.setup import Setup
+from pat_monitor.monitoring.stream import RunningStream
 from pat_monitor.station.station import Station
+from pat_monitor.store.readings import Row
 from pat_monitor.store.retention import forget_before
 from pat_monitor.store.store import Store
 

@@ -6,20 +6,26 @@ from dataclasses import replace
 
 import numpy as np
 
+from pat_monitor.acquisition.events import LabValue
+from pat_monitor.chemometrics.status import UNUSABLE, Status
+from pat_monitor.files.times import time_text
 from pat_monitor.lab.holds import Hold
 from pat_monitor.lab.listing import LabEntry
 from pat_monitor.monitoring.alarms import AlarmChange
 from pat_monitor.monitoring.results import Results
 from pat_monitor.monitoring.running_calibration import RunningCalibration
-from pat_monitor.store.lab_log import lab_entries
-from pat_monitor.store.readings import Row, results_of
-from pat_monitor.report.replay_findings import BinnedResults, CalibrationFindings, Comparison, Episode, Findings
-from pat_monitor.acquisition.events import LabValue
-from pat_monitor.chemometrics.status import UNUSABLE, Status
-from pat_monitor.files.times import time_text
 from pat_monitor.replay.player import Player
 from pat_monitor.replay.script import Script
 from pat_monitor.replay.timing import Timing
+from pat_monitor.report.replay_findings import (
+    BinnedResults,
+    CalibrationFindings,
+    Comparison,
+    Episode,
+    Findings,
+)
+from pat_monitor.store.lab_log import lab_entries
+from pat_monitor.store.readings import Row, results_of
 from pat_monitor.store.store import Store
 
 
@@ -34,6 +40,7 @@ class Run:
         self._statuses: dict[str, Counter[int]] = {id: Counter() for id in self.calibrations}
         self._trends = {id: BinnedResults(script.first_us, script.last_us) for id in self.calibrations}
         self._episodes: list[Episode] = []
+        self._open: dict[tuple[str, str], int] = {}  # by an alarm's kind and subject: its last episode
         self._player.station.board.listeners.append(self._note_alarm)
         lab, values = self._player.stream.settings.lab, defaultdict[str, dict[int, float]](dict)
         for _, what, _ in script.events:
@@ -56,36 +63,54 @@ class Run:
 
     def _note_alarm(self, change: AlarmChange) -> None:
         alarm, episodes = change.alarm, self._episodes
+        key = alarm.kind, alarm.subject
         if alarm.stream and change.what == "raised":
-            episodes.append(Episode(kind=alarm.kind, subject=alarm.subject, message=alarm.message, raised_us=change.time_us))
-        elif alarm.stream and change.what == "cleared":
-            same = (n for n in reversed(range(len(episodes))) if (episodes[n].kind, episodes[n].subject) == (alarm.kind, alarm.subject))
-            if (place := next(same, None)) is not None:
-                episodes[place] = replace(episodes[place], cleared_us=change.time_us)
+            self._open[key] = len(episodes)
+            episodes.append(
+                Episode(
+                    kind=alarm.kind, subject=alarm.subject, message=alarm.message, raised_us=change.time_us
+                )
+            )
+        elif change.what == "cleared" and (place := self._open.pop(key, None)) is not None:
+            episodes[place] = replace(episodes[place], cleared_us=change.time_us)
 
     def findings(self) -> Findings:
         script, stream = self._script, self._player.stream
         names = stream.properties if stream.settings.lab else ()
         entries = {name: list(lab_entries(self._store, stream.name, name)) for name in names}
         holds = [(name, hold) for name in names for hold in self._holds(entries[name])]
-        calibrations = [
-            CalibrationFindings(
-                name=one.name, calibration=one.calibration, shadow=one.shadow, statuses=self._statuses[id],
-                trend=self._trends[id], comparisons=[_comparison(id, entries[name]) for name in one.columns if entries],
-            )
-            for id, one in self.calibrations.items()
-        ]  # fmt: skip
+        calibrations = [self._of_calibration(one, entries) for one in self.calibrations.values()]
         return Findings(
-            stream=stream.name, settings=stream.settings, source=script.source, first_us=script.first_us,
-            last_us=script.last_us, statuses=stream.state.statuses, calibrations=calibrations,
+            stream=stream.name,
+            settings=stream.settings,
+            source=script.source,
+            first_us=script.first_us,
+            last_us=script.last_us,
+            statuses=stream.state.statuses,
+            calibrations=calibrations,
             lab_outcomes=Counter((name, hold.general_text if hold else "") for name, hold in holds),
-            episodes=self._episodes, notes=[*self._doubts(entries, [hold for _, hold in holds]), *script.notes],
-        )  # fmt: skip
+            episodes=self._episodes,
+            notes=[*self._doubts(entries, [hold for _, hold in holds]), *script.notes],
+        )
+
+    def _of_calibration(
+        self, one: RunningCalibration, entries: dict[str, list[LabEntry]]
+    ) -> CalibrationFindings:
+        return CalibrationFindings(
+            name=one.name,
+            calibration=one.calibration,
+            shadow=one.shadow,
+            statuses=self._statuses[one.id],
+            trend=self._trends[one.id],
+            comparisons=[_comparison(one.id, entries[name]) for name in one.columns if entries],
+        )
 
     def _holds(self, entries: Sequence[LabEntry]) -> Iterable[Hold | None]:
-        """For each sample: why it was held back, if it was. A live calibration's word comes before a shadow's."""
+        """Why each sample was held back, if it was. A live calibration's word comes before a shadow's."""
         live = self._player.stream.plan.calibration_set.live
-        return {one.sampled_us: one.hold for one in sorted(entries, key=lambda one: one.calibration in live)}.values()
+        return {
+            one.sampled_us: one.hold for one in sorted(entries, key=lambda one: one.calibration in live)
+        }.values()
 
     def _doubts(self, entries: dict[str, list[LabEntry]], holds: Sequence[Hold | None]) -> Iterator[str]:
         script, state = self._script, self._player.stream.state

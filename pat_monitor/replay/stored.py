@@ -7,21 +7,20 @@ from itertools import repeat
 
 import numpy as np
 
-from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US
-from pat_monitor.lab.correction import MONITOR, Key, Track
-from pat_monitor.store.journal import JournalAction, JournalEntry
-from pat_monitor.store.lab_log import pair_label
-from pat_monitor.acquisition.events import LabValue, Now, Reading
+from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US, LabValue, Now, Reading
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.errors import InputError
 from pat_monitor.files.calibration_file import parse_calibration
 from pat_monitor.files.times import time_text
+from pat_monitor.lab.correction import MONITOR, Key, Track
 from pat_monitor.monitoring.measurements import Layout
 from pat_monitor.monitoring.setup import Setup
 from pat_monitor.replay.player import Action, Event, reported
 from pat_monitor.replay.script import Script, only_stream, reading_tags
 from pat_monitor.station.actions import Actions
 from pat_monitor.station.station import Station
+from pat_monitor.store.journal import JournalAction, JournalEntry
+from pat_monitor.store.lab_log import pair_label
 from pat_monitor.store.renaming import former_names
 from pat_monitor.store.store import Store
 
@@ -172,7 +171,7 @@ def _reset(entry: JournalEntry, from_us: int) -> Action:
 def _published_track(station: Station, entry: JournalEntry) -> Track | None:
     stream = station.streams[entry.stream]
     running, _ = stream.publishers().get(entry.subject, (None, 0))
-    return running and station.track(stream, running, entry.subject)
+    return station.track(stream, running, entry.subject) if running else None
 
 
 def _approval(entry: JournalEntry) -> Action:

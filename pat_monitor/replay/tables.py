@@ -1,7 +1,6 @@
 """A table of readings and a table of lab values, as a script."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -191,8 +190,7 @@ def _lab_values(lab: LabTable, setup: Setup, readings_us: Ints) -> list[LabValue
         properties=properties,
         sample_point=sample_point,
         any_one_point=lab.any_one_point,
-        need_time_of_day=len(readings_us) > 1
-        and bool(np.median(np.diff(readings_us)) < _NEARLY_A_DAY_US),
+        need_time_of_day=len(readings_us) > 1 and bool(np.median(np.diff(readings_us)) < _NEARLY_A_DAY_US),
     )
     if not values and (sample_point or options.only):
         raise InputError(f"{lab.path} has no values in the rows chosen. Check --sample-point and --only.")

@@ -13,7 +13,7 @@ from pat_monitor.report import replay_tables as tables
 from pat_monitor.report.calibration_tables import DIAGNOSTIC_NAMES
 from pat_monitor.report.page import Chapter, Plot, page
 from pat_monitor.report.plots import BLUE, GREY, ORANGE, RED, plot
-from pat_monitor.report.replay_findings import Findings, CalibrationFindings, BinnedResults
+from pat_monitor.report.replay_findings import BinnedResults, CalibrationFindings, Findings
 
 _INK = "#1d2733"
 
@@ -28,7 +28,9 @@ def replay_report(findings: Findings, title: str) -> str:
             Chapter(known.name + which, list(_of_property(findings, scored, column)))
             for column, known in enumerate(scored.calibration.properties)
         ]
-        sections.append(Chapter(f"Readings{which}", list(_diagnostics(findings, scored)), [tables.flags(scored)]))
+        sections.append(
+            Chapter(f"Readings{which}", list(_diagnostics(findings, scored)), [tables.flags(scored)])
+        )
     sections.append(
         Chapter("Alarms", list(_alarms(findings)), [tables.alarms(findings), tables.episodes(findings)])
     )

@@ -41,7 +41,9 @@ class BinnedResults:
         self.times_us = np.zeros(_BINS, np.int64)  # of each bin's last reading
         self.filled = np.zeros(_BINS, bool)
         self.diagnostics: defaultdict[str, Binned] = defaultdict(Binned)  # by name
-        self.value, self.frozen, self.half_width = (defaultdict[int, Binned](Binned) for _ in range(3))  # by column
+        self.value, self.frozen, self.half_width = (
+            defaultdict[int, Binned](Binned) for _ in range(3)
+        )  # by column
 
     def add(self, results: Results) -> None:
         """Take results in time order."""
@@ -50,7 +52,11 @@ class BinnedResults:
         self.times_us[bins], self.filled[bins] = results.time_us[starts + sizes - 1], True
         for name, values in results.diagnostics.items():
             self.diagnostics[name].add(bins, starts, values)
-        for binned, table in (self.value, results.value), (self.frozen, results.frozen), (self.half_width, results.half_width):
+        for binned, table in (
+            (self.value, results.value),
+            (self.frozen, results.frozen),
+            (self.half_width, results.half_width),
+        ):
             for column, values in enumerate(table.T):
                 binned[column].add(bins, starts, values)
 

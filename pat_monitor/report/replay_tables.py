@@ -9,7 +9,7 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status, status_text
 from pat_monitor.report.listing import Cell, Listing
-from pat_monitor.report.replay_findings import Findings, CalibrationFindings
+from pat_monitor.report.replay_findings import CalibrationFindings, Findings
 
 
 def minute(time_us: int) -> str:
@@ -97,5 +97,7 @@ def flags(scored: CalibrationFindings) -> Listing:
     counts: Counter[str] = Counter()
     for status, count in scored.statuses.items():
         counts.update(dict.fromkeys(map(status_text, list(Status(status)) or [Status.OK]), count))
-    rows = [(text, count, 100 * count / sum(scored.statuses.values())) for text, count in counts.most_common()]
+    rows = [
+        (text, count, 100 * count / sum(scored.statuses.values())) for text, count in counts.most_common()
+    ]
     return Listing("Readings by status", ("Status", "Readings", "%"), rows, digits=3)

@@ -97,7 +97,8 @@ class LabWork:
             old, new, who = statement.old, statement.new, storable(value.source) or at.origin
             self._store.journal.write(
                 at.now_us, who, f"lab value {statement.change}", stream, value.property, why,
-                sampled_us=value.sampled_us, value=new.value, text=new.text, unit=new.unit, was=old and old.value,
+                sampled_us=value.sampled_us, value=new.value, text=new.text, unit=new.unit,
+                was=old and old.value,
             )  # fmt: skip
         return statement.is_news
 

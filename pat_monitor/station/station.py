@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 class Station:
     """All streams of one configuration, with their store.
 
-    For a replay, `recorded_us` are the times of its first readings. Each reading then arrives at its own time.
+    For a replay, `recorded_us` are the times of its first readings. Readings then arrive at their own times.
     """
 
     def __init__(self, store: Store, setup: Setup, now: Now, recorded_us: Sequence[int] = ()) -> None:
@@ -166,7 +166,8 @@ class Station:
         reported: defaultdict[str, deque[LabValue]] = defaultdict(deque)
         for value in sorted(delivery.lab_values, key=_reported_us):
             reported[value.stream].append(value)
-        (readings, late), block = self._new_readings(delivery.readings, now), []
+        readings, late = self._new_readings(delivery.readings, now)
+        block: list[Reading] = []
         for reading in readings:
             desk, values = self.desks.get(reading.stream), reported.get(reading.stream)
             if desk and (

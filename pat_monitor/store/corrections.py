@@ -66,8 +66,8 @@ class Corrections:
         )
         return [
             Revision(
-                number=number, time_us=time_us, who=who, why=why, shift=shift, control=_unpack_control(control),
-                serial=serial, correction=correction and correction_from_bytes(correction),
+                number=number, time_us=time_us, who=who, why=why, shift=shift, serial=serial,
+                control=_unpack_control(control), correction=correction and correction_from_bytes(correction),
             )
             for number, time_us, who, why, shift, control, serial, correction in rows
         ]  # fmt: skip

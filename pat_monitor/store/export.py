@@ -62,7 +62,7 @@ def tabulate(rows: Sequence[Row], calibrations: Mapping[str, Calibration]) -> Re
     for id in places.keys() - {""}:
         calibration, own = calibrations[id], np.array(places[id])
         part = results_of([rows[place] for place in places[id]], calibration)
-        cells = np.ix_(own, [names.index(known.name) for known in calibration.properties])
+        cells = np.ix_(own, np.array([names.index(known.name) for known in calibration.properties], np.int64))
         whole.value[cells], whole.frozen[cells] = part.value, part.frozen
         whole.half_width[cells], whole.revision[cells] = part.half_width, part.revision
         for name, column in part.diagnostics.items():

@@ -30,8 +30,8 @@ def _version(row: Sequence[Any]) -> Version:
     serial, origin, value, text, unit, withdrawn, first_us, last_us, sample_id, source = row
     text, doubt = (text, "") if value is None else ("", text)
     return Version(
-        serial=serial, origin=origin, value=value, text=text, doubt=doubt, unit=unit, withdrawn=bool(withdrawn),
-        first_us=first_us, last_us=last_us, sample_id=sample_id, source=source,
+        serial=serial, origin=origin, value=value, text=text, doubt=doubt, unit=unit,
+        withdrawn=bool(withdrawn), first_us=first_us, last_us=last_us, sample_id=sample_id, source=source,
     )  # fmt: skip
 
 
@@ -65,7 +65,8 @@ class Labs:
 
     def put_version(self, stream: str, name: str, sampled_us: int, one: Version) -> None:
         self._records.execute(
-            f"REPLACE INTO lab_versions (stream, property, sampled_us, {_VERSION}) VALUES ({', '.join('?' * 13)})",
+            f"REPLACE INTO lab_versions (stream, property, sampled_us, {_VERSION})"
+            f" VALUES ({', '.join('?' * 13)})",
             *(stream, name, sampled_us, one.serial, one.origin, one.value, one.text or one.doubt, one.unit),
             *(one.withdrawn, one.first_us, one.last_us, one.sample_id, one.source),
         )
@@ -76,8 +77,8 @@ class Labs:
     def last_times(self, stream: str, name: str, span: tuple[int, int], count: int) -> dict[int, int]:
         """By the last few sampling times in a span, rising: when each was first reported."""
         rows = self._records.execute(
-            f"SELECT sampled_us, min(first_us) FROM lab_versions WHERE stream = ? AND property = ? AND {_SPAN}"
-            " GROUP BY sampled_us ORDER BY sampled_us DESC LIMIT ?",
+            "SELECT sampled_us, min(first_us) FROM lab_versions WHERE stream = ? AND property = ?"
+            f" AND {_SPAN} GROUP BY sampled_us ORDER BY sampled_us DESC LIMIT ?",
             *(stream, name, *span, count),
         )
         return dict(rows[::-1])

@@ -164,8 +164,10 @@ class Readings:
 
     def _blocks(self, ids: Collection[int], most_bytes: int) -> dict[int, bytes | None]:
         """Those that are still stored, with their data if they are small, as a slow stream's are."""
-        query = "SELECT id, iif(length(data) <= ?, data, NULL) FROM blocks WHERE id IN (SELECT value FROM json_each(?))"
-        return dict(self.spectra.execute(query, most_bytes, str(list(ids))))
+        query = "SELECT id, iif(length(data) <= ?, data, NULL) FROM blocks WHERE id IN"
+        return dict(
+            self.spectra.execute(f"{query} (SELECT value FROM json_each(?))", most_bytes, str(list(ids)))
+        )
 
     def _parts(self, block: int, spans: Sequence[slice]) -> list[bytes | None]:
         try:
@@ -173,7 +175,7 @@ class Readings:
                 self.spectra.faults(),
                 self.spectra.connection.blobopen("blocks", "data", block, readonly=True) as blob,
             ):
-                return [blob[span] for span in spans]
+                return [blob[span] for span in spans]  # type: ignore[misc]
         except StoreError:
             if self._blocks([block], 0):
                 raise

@@ -2,10 +2,10 @@
 
 from aiohttp import web
 
-from pat_monitor.lab.entry import Intent
 from pat_monitor.acquisition.events import LabValue
 from pat_monitor.errors import InputError
 from pat_monitor.files.times import time_text
+from pat_monitor.lab.entry import Intent
 from pat_monitor.station.actions import Actions
 from pat_monitor.web import forms
 from pat_monitor.web.keys import STATION, WHO
@@ -105,4 +105,6 @@ def _enter(request: web.Request, form: forms.Change, values: list[LabValue], int
     def echo(some: list[LabValue]) -> list[dict[str, object]]:
         return [{"property": v.property, "sampled": time_text(v.sampled_us), "value": v.value} for v in some]
 
-    return reply({"result": "done", "new": entered.news, "values": echo(entered.values), "kept": echo(entered.kept)})
+    return reply(
+        {"result": "done", "new": entered.news, "values": echo(entered.values), "kept": echo(entered.kept)}
+    )

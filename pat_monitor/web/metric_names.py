@@ -10,7 +10,7 @@ METRICS = {
     "pat_prediction_low": (_P, "The low end of the 95% interval."),
     "pat_prediction_high": (_P, "The high end of the 95% interval."),
     "pat_prediction_trusted": (_P, "1 for a prediction that is fresh and checked, with nothing against it."),
-    "pat_prediction_proposed": (_P, "The prediction under the correction that an approval would put in force."),
+    "pat_prediction_proposed": (_P, "The prediction under the correction that is proposed, within its cap."),
     "pat_shadow_prediction": (f"{_P} calibration", "The corrected prediction of a shadow calibration."),
     "pat_property_info": (f"{_P} unit calibration calibration_id mode", "What gives a property now."),
     "pat_specification_limit": (f"{_P} alarm", "The configured limit of a specification alarm."),

@@ -1,11 +1,9 @@
 """The metrics, built at each scrape so that a reading costs nothing here."""
 
 import asyncio
-import marshal
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
-from hashlib import blake2b
 from importlib.metadata import version
 from itertools import accumulate
 from math import isfinite
@@ -15,18 +13,18 @@ from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
-from pat_monitor.lab.correction import Track
-from pat_monitor.monitoring.published import Published, publish
-from pat_monitor.monitoring.results import Result
-from pat_monitor.monitoring.running_calibration import RunningCalibration
-from pat_monitor.monitoring.stream import RunningStream
 from pat_monitor.acquisition.events import Now
 from pat_monitor.chemometrics.drift import WORTH_SAMPLING, Features
 from pat_monitor.chemometrics.drift.validation import RULES, Validation
 from pat_monitor.chemometrics.status import UNUSABLE, status_text
+from pat_monitor.lab.correction import Track
 from pat_monitor.monitoring.alarm_kinds import KINDS, SITE_KINDS
 from pat_monitor.monitoring.alarms import AlarmBoard
+from pat_monitor.monitoring.published import Published, publish
+from pat_monitor.monitoring.results import Result
+from pat_monitor.monitoring.running_calibration import RunningCalibration
 from pat_monitor.monitoring.specification import specification_limits
+from pat_monitor.monitoring.stream import RunningStream
 from pat_monitor.station.station import Station
 from pat_monitor.web.metric_names import DIAGNOSTIC_METRICS, LATENCY, METRICS
 from pat_monitor.web.vitals import LATENCY_BOUNDS_S, Vitals
@@ -116,7 +114,11 @@ def _stream(station: Station, stream: RunningStream, now: Now) -> Iterator[Point
     yield "pat_stream_health", int(stream.health(now)), (name,)
     yield from _alarms(stream.board, name, stream.alarm_kinds)
     yield "pat_readings_total", sum(state.statuses.values()), (name,)
-    yield "pat_readings_unusable_total", sum(n for bits, n in state.statuses.items() if bits & UNUSABLE), (name,)
+    yield (
+        "pat_readings_unusable_total",
+        sum(n for bits, n in state.statuses.items() if bits & UNUSABLE),
+        (name,),
+    )
     flags = Counter(dict.fromkeys(_USUAL_FLAGS, 0))
     for status, count in state.statuses.items():
         for flag in status_text(status).split("+") if status else ():
@@ -138,18 +140,30 @@ def _stream(station: Station, stream: RunningStream, now: Now) -> Iterator[Point
             published, track = publish(stream, running, column, now), station.track(stream, running, subject)
             labels = name, subject, running.name
             if running.shadow:
-                yield "pat_shadow_prediction", published.prediction and published.prediction.value, labels
+                yield (
+                    "pat_shadow_prediction",
+                    published.prediction.value if published.prediction else None,
+                    labels,
+                )
             else:
                 mode = track.subject.lab.mode if track else "off"
-                yield "pat_property_info", 1, (name, subject, published.known.unit or "", running.name, running.id, mode)
+                yield (
+                    "pat_property_info",
+                    1,
+                    (name, subject, published.known.unit or "", running.name, running.id, mode),
+                )
                 yield from _prediction((name, subject), published)
-                yield from _lab((name, subject), track, result and result.features(column)) if track else ()
+                yield from (
+                    _lab((name, subject), track, result.features(column) if result else None) if track else ()
+                )
             yield from _correction(labels, track) if track else ()
 
 
-def _diagnostics(labels: tuple[str, ...], running: RunningCalibration, result: Result | None) -> Iterator[Point]:
+def _diagnostics(
+    labels: tuple[str, ...], running: RunningCalibration, result: Result | None
+) -> Iterator[Point]:
     for diagnostic, metric in DIAGNOSTIC_METRICS.items():
-        yield metric, result and result.diagnostic(diagnostic), labels
+        yield metric, result.diagnostic(diagnostic) if result else None, labels
         if limit := running.calibration.limits.get(diagnostic):
             yield f"{metric}_limit", limit.warning, (*labels, "warning")
             yield f"{metric}_limit", limit.alarm, (*labels, "alarm")

@@ -7,18 +7,18 @@ from itertools import groupby
 import numpy as np
 
 from pat_monitor.acquisition.events import LATEST_US
-from pat_monitor.lab.listing import LabEntry
-from pat_monitor.monitoring.measurements import Measurement
-from pat_monitor.monitoring.published import Prediction
-from pat_monitor.store.lab_log import lab_entries
-from pat_monitor.store.readings import results_of
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, status_text
 from pat_monitor.errors import InputError
 from pat_monitor.files.times import time_text
 from pat_monitor.lab.correction import Key
+from pat_monitor.lab.listing import LabEntry
+from pat_monitor.monitoring.measurements import Measurement
+from pat_monitor.monitoring.published import Prediction
 from pat_monitor.monitoring.scoring import bind
 from pat_monitor.store import trends
+from pat_monitor.store.lab_log import lab_entries
+from pat_monitor.store.readings import results_of
 from pat_monitor.store.store import Store
 from pat_monitor.web.present import Json, diagnostics, prediction
 
@@ -62,7 +62,7 @@ def reading(
     # With no property to go by, the calibration that objects to the reading is the one to hear.
     row = max(giving or rows, key=lambda one: one.status & OUTLIER)
     calibration = load(row.calibration) if row.calibration else None
-    results, inputs = calibration and results_of([row], calibration), readings.measurements([row])[0]
+    results, inputs = results_of([row], calibration) if calibration else None, readings.measurements([row])[0]
     return {
         "stream": stream,
         "time": time_text(found_us),
@@ -71,10 +71,14 @@ def reading(
         "batch": row.batch,
         "calibration": calibration and {"name": store.archive.names()[calibration.id], "id": calibration.id},
         "properties": [
-            {"name": known.name, "unit": known.unit or "", **prediction(results and Prediction.of(results, 0, column))}
+            {
+                "name": known.name,
+                "unit": known.unit or "",
+                **prediction(Prediction.of(results, 0, column) if results else None),
+            }
             for column, known in enumerate(calibration.properties if calibration else ())
         ],
-        "diagnostics": diagnostics(calibration, results) if calibration else {},
+        "diagnostics": diagnostics(calibration, results, 0) if calibration else {},
         "inputs": inputs and _inputs(inputs, calibration),
         "envelope": calibration
         and calibration.envelope

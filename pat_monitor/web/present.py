@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from pat_monitor.lab.change_control import open_requests, proposal_of
-from pat_monitor.lab.correction import Track
-from pat_monitor.monitoring.published import Prediction, Published, publish
-from pat_monitor.monitoring.results import Results
-from pat_monitor.monitoring.running_calibration import RunningCalibration
-from pat_monitor.monitoring.stream import RunningStream
-from pat_monitor.station.station import Station
 from pat_monitor.acquisition.events import Now
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.drift.validation import Validation
 from pat_monitor.chemometrics.status import status_text
 from pat_monitor.files.times import time_text
+from pat_monitor.lab.change_control import open_requests, proposal_of
+from pat_monitor.lab.correction import Track
 from pat_monitor.monitoring.alarm_kinds import KINDS
 from pat_monitor.monitoring.alarms import Alarm
+from pat_monitor.monitoring.published import Prediction, Published, publish
+from pat_monitor.monitoring.results import Results
+from pat_monitor.monitoring.running_calibration import RunningCalibration
 from pat_monitor.monitoring.specification import specification_limits
+from pat_monitor.monitoring.stream import RunningStream
+from pat_monitor.station.station import Station
 
 Json = dict[str, Any]
 
@@ -48,7 +48,7 @@ def prediction(one: Prediction | None) -> Json:
     return {name: getattr(one, name, None) for name in ("value", "low", "high", "frozen", "revision")}
 
 
-def diagnostics(calibration: Calibration, results: Results | None, row: int = 0) -> Json:
+def diagnostics(calibration: Calibration, results: Results | None, row: int) -> Json:
     return {
         name: {
             "value": results.diagnostics[name].item(row) if results else None,
@@ -94,7 +94,10 @@ def detail(station: Station, stream: RunningStream, now: Now) -> Json:
         },
         "calibrations": [_calibration(station, stream, one, now) for one in stream.calibrations.values()],
         "pending": pending
-        and {"proposal": proposal_of(pending), "calibrations": [stream.calibrations[id].name for id in pending.live]},
+        and {
+            "proposal": proposal_of(pending),
+            "calibrations": [stream.calibrations[id].name for id in pending.live],
+        },
         "requests": [
             {"request": text, "who": request.who, "time": time_text(request.time_us)}
             for text, request in open_requests(requests, now.wall_us).items()
@@ -114,7 +117,7 @@ def _calibration(station: Station, stream: RunningStream, running: RunningCalibr
         "id": running.id,
         "method": calibration.method,
         "role": "shadow" if running.shadow else "live" if running in stream.active else "other_batch",
-        "diagnostics": diagnostics(calibration, result and result.block, result.row if result else 0),
+        "diagnostics": diagnostics(calibration, *((result.block, result.row) if result else (None, 0))),
         "properties": properties,
     }
 

@@ -128,7 +128,9 @@ def _concerning(stream: RunningStream) -> list[Alarm]:
     return stream.board.of(stream.name) + [a for a in stream.board.of("") if a.subject in subjects]
 
 
-def _subject(stream: RunningStream, name: str | None, calibration: str | None) -> tuple[str | None, str | None]:
+def _subject(
+    stream: RunningStream, name: str | None, calibration: str | None
+) -> tuple[str | None, str | None]:
     """Check a property and a calibration, and give the latter's id. With neither, take the first."""
     if name is not None and calibration is None:
         stream.require_property(name)
