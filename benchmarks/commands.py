@@ -46,9 +46,9 @@ def prepare(folder, scale):
     (folder / "samples.csv").write_text("\n".join([header, *rows * scale]))
     blocks, labs = events_of(load_scenario("fouling", duration_h=HOURS * scale))
     with Store(folder / "state") as store:
-        station = Station(store, load_setup(folder / "monitor.toml"), Now(0, 0.0))
+        station = Station(store, load_setup(folder / "monitor.toml"), Now(0, 0.0), recorded_us=[0])
         for block in blocks:
-            station.deliver(Delivery(readings=block), None)
+            station.deliver(Delivery(readings=block), Now.at(block[-1].time_us))
         station.deliver(Delivery(lab_values=labs), Now(0, 0.0))
         while station.catch_up(Now(0, 0.0)):
             pass

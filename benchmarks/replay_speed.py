@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 
 from pat_monitor import Recipe, Samples, save_calibration
-from pat_monitor.acquisition.events import Reading
 from pat_monitor.files.times import time_text
 from pat_monitor.lab.versions import Version
-from pat_monitor.monitoring.results import Layout, Scored, Taken, offset
+from pat_monitor.monitoring.measurements import Admitted, Layout
+from pat_monitor.monitoring.results import Results, ResultsBlock, Scored
 from pat_monitor.store.store import Store
 
 START_US, MINUTE_US, DAY = 1_767_225_600_000_000, 60_000_000, 1440
@@ -56,22 +56,23 @@ def write_site(folder: Path, days: int) -> None:
     calibration = fit(samples, Recipe(components=10, preprocess=("snv", "savgol:15:2:1")))
     save_calibration(calibration, folder / "assay.patcal")
     (folder / "monitor.toml").write_text(CONFIG)
-    scored = [Scored([0], [calibration.id], [False], [0], np.zeros((1, offset(1))))]
+    blank = Results.blank(np.zeros(1, np.int64), np.zeros(1, np.int64), 1)
+    blocks = [ResultsBlock(results=blank, readings=[0], calibrations=[calibration.id], shadow=[False])]
     layout = Layout("<f4", len(AXIS), AXIS.tobytes(), ())
     with Store(folder / "state") as store, store.records.transaction():
         for day in range(days):
             spectra, assay = measure(DAY, 0.04)
             for minute, spectrum in enumerate(spectra.astype("<f4"), day * DAY):
                 time_us = START_US + minute * MINUTE_US
-                reading = Reading("reactor", time_us, spectrum, AXIS)
-                store.readings.append(Taken([reading], [layout], spectrum.tobytes(), [0], scored), time_us)
+                reading = Admitted("reactor", time_us, None, 0, layout, spectrum.tobytes())
+                store.readings.append(Scored(readings=[reading], blocks=blocks), time_us)
                 if minute % 60 == 0:
                     value, known_us = assay[minute % DAY] + 0.03 * np.sin(day / 9), time_us + 30 * MINUTE_US
                     version = Version(
                         origin="node", value=value, text="", unit="", withdrawn=False,
-                        first_us=known_us, last_us=known_us,
+                        first_us=known_us, last_us=known_us, serial=minute + 1,
                     )  # fmt: skip
-                    store.labs.state("reactor", "assay", time_us, version)
+                    store.labs.put_version("reactor", "assay", time_us, version)
 
 
 def replay(folder: Path, days: int) -> tuple[float, float, float]:

@@ -4,11 +4,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pat_monitor.acquisition.events import LabValue, Reading
+from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US, LabValue, Reading
 from pat_monitor.replay.player import Player
 from pat_monitor.replay.script import STREAM, default_setup, one_stream
-from pat_monitor.store.export import unpack
-from pat_monitor.store.readings import EARLIEST_US, LATEST_US
+from pat_monitor.store.export import tabulate
 from pat_monitor.store.store import Store
 from tests.support.site import AXIS, MINUTE_US, START_US, spectrum, toy_calibration
 
@@ -40,8 +39,9 @@ def play(labs, settings=None, block=MINUTES, given=None, store=None):
     setup = one_stream(default_setup(calibration, "assay"), STREAM, {"mode": "automatic", **(settings or {})})
     blocks = (given[start : start + block] for start in range(0, len(given), block))
     with Store(None) as scratch:
-        rows = [row for rows in Player(setup, store or scratch, at(0)).play(blocks, labs) for row in rows]
-    return unpack(rows, {calibration.id: calibration}).properties["assay"][:, :3]
+        rows = [row for rows in Player(setup, store or scratch, blocks).play(labs) for row in rows]
+    results = tabulate(rows, {calibration.id: calibration}).results
+    return np.hstack([results.value, results.frozen, results.half_width])
 
 
 # Few sampling times, so that values are often corrected or withdrawn. Half are reported just at a reading.
@@ -96,4 +96,6 @@ def test_only_the_readings_that_pairing_needs_are_kept():
         play(labs, block=100, given=readings(3000), store=store)
         assert len(store.readings.rows(STREAM, EARLIEST_US, LATEST_US)) < 100
         assert store.readings.spectra.value("SELECT sum(length(data)) FROM blocks") < 200 * AXIS.nbytes
-        assert [pair.held for pair in store.labs.pairs(STREAM, None, EARLIEST_US, LATEST_US)] == [None] * 50
+        assert [
+            pair.hold for pair in store.labs.pairs(STREAM, toy_calibration(), EARLIEST_US, LATEST_US)
+        ] == [None] * 50

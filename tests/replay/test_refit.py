@@ -104,7 +104,7 @@ def test_only_valid_values_are_fitted(tmp_path):
         sample(rig, 2)
         rig.lab(outlier, 10.0)
         sample(rig, 2)
-        revision = rig.track.revision
+        revision = rig.track.revision.number
         set_aside = sample(rig, 3)
         rig.act().roll_back("reactor", "assay", revision)
         sample(rig, 15)
@@ -134,6 +134,7 @@ def test_the_steps_that_it_prints_promote_it_and_a_second_refit_is_still_honest(
         rig.act().enter_lab_values(
             "reactor",
             [LabValue(stream="", property="assay", sampled_us=first[3], value=None, withdrawn=True)],
+            "withdraw",
         )
         done, newer = refit(rig, name="newer")
     assert f"Old new, id {new.id}" in said(done.stdout) and "Tested on 8 later pairs" in said(done.stdout)

@@ -30,7 +30,7 @@ def test_late_corrected_and_withdrawn_values_are_reproduced(tmp_path):
         rig.read(5)
         rig.lab(drawn[4], 10.45)
         rig.read(5)
-        rig.act().enter_lab_values("reactor", [withdrawal(drawn[5])])
+        rig.act().enter_lab_values("reactor", [withdrawal(drawn[5])], "withdraw")
         rig.read(5)
         rig.lab(drawn[4], 10.45)  # a node repeats itself
         rig.restart()
@@ -48,7 +48,7 @@ def test_resets_and_rollbacks_are_reproduced(tmp_path):
         rig.read(3)
         rig.act().reset("reactor", "assay", drawn[2])
         rig.teach(2, -0.3)
-        revision = rig.track.revision
+        revision = rig.track.revision.number
         rig.teach(3, 0.5)
         rig.read(3)
         rig.act().roll_back("reactor", "assay", revision)

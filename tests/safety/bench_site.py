@@ -84,7 +84,7 @@ class BenchSite:
 
     def _subscribe(self):
         settings = self._stream.settings
-        self._feed = Feed(self.name, settings, self._stream.last_us)
+        self._feed = Feed(self.name, settings, self._stream.state.last_us)
         self._takers = dict.fromkeys([*self._feed.context.signals, *self._feed.triggers], self._feed)
         self._lab = settings.lab and settings.lab.opcua and LabEntries(self.name, settings.lab.opcua)
         if self._lab:
@@ -167,7 +167,7 @@ class BenchSite:
         entry = LabValue(
             stream="", property="assay", sampled_us=_us(drawn_s), value=value, withdrawn=value is None
         )
-        self.person.enter_lab_values(self.name, [entry])
+        self.person.enter_lab_values(self.name, [entry], "withdraw" if value is None else "replace")
 
     @property
     def person(self):
@@ -180,7 +180,7 @@ class BenchSite:
 
     def correction(self):
         """Its correction, as `/api/v1/stream` gives it."""
-        detail = present.detail(self._stream, self._store.notes, self._now)
+        detail = present.detail(self._station, self._stream, self._now)
         return detail["calibrations"][0]["properties"][0]["correction"]
 
     def written(self):

@@ -97,7 +97,7 @@ def test_a_lab_value_is_paired_with_a_reading_that_waited_and_the_alarm_ends_by_
         rig.wait(15)
         rig.deliver()
         assert rig.alarms() == set()
-        assert (len(rig.rows()), rig.track.fold.pairs) == (36, 1)
+        assert (len(rig.rows()), rig.track.progress.pairs) == (36, 1)
 
 
 def test_what_does_not_fit_in_memory_is_a_counted_gap(tmp_path, monkeypatch):
@@ -110,5 +110,5 @@ def test_what_does_not_fit_in_memory_is_a_counted_gap(tmp_path, monkeypatch):
         (gap,) = rig.store.readings.gaps("reactor")
         outside = [time_us for time_us in times_us if not gap.after_us < time_us < gap.before_us]
         assert [row.time_us for row in rig.rows()] == outside
-        assert all(rig.store.readings.inputs(rig.rows()))
-        assert 0 < len(times_us) - len(outside) == gap.missing == rig.stream.lost < 12
+        assert all(rig.store.readings.measurements(rig.rows()))
+        assert 0 < len(times_us) - len(outside) == gap.missing == rig.stream.state.lost < 12

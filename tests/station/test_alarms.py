@@ -44,7 +44,7 @@ async def test_an_alarm_that_came_and_went_is_counted_and_awaits_acknowledgement
     assert rig.alarms() == set()
     rig.read(1, contaminant=1.0)
     assert rig.alarms() == {"residual"}
-    assert rig.stream.health(rig.now.steady_s) == Health.OUT_OF_SPECIFICATION
+    assert rig.stream.health(rig.now) == Health.OUT_OF_SPECIFICATION
     rig.read(30)
     found = await metrics(rig)
     assert (found("pat_alarm_active"), found("pat_alarms_total"), found("pat_alarms_unacknowledged")) == (
@@ -92,7 +92,7 @@ def test_specification_alarms_have_levels_and_a_deadband(rig):
     assert rig.alarms() == {"spec_high"}
     rig.read(10, 11.3)
     assert rig.alarms() == {"spec_high_warning"}
-    assert rig.stream.health(rig.now.steady_s) == Health.NORMAL
+    assert rig.stream.health(rig.now) == Health.NORMAL
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ async def test_a_bad_reading_is_a_result_with_a_reason_and_no_number(rig, values
         rig.deliver(readings=[Reading("reactor", rig.time_us, values, axis, status=int(status))])
         assert (await metrics(rig))("pat_prediction") is None
     assert [row.status for row in rig.rows()[-5:]] == [reason] * 5
-    assert np.isnan(rig.results().properties["assay"][-5:, 0]).all()
+    assert np.isnan(rig.results().value[-5:, 0]).all()
     assert rig.alarms() == {"bad_data"}
     rig.read(10)
     assert rig.alarms() == set()
@@ -147,7 +147,7 @@ async def test_a_bad_reading_is_a_result_with_a_reason_and_no_number(rig, values
 def test_a_reversed_axis_gives_the_same_number(rig):
     one = rig.reading(time_us=rig.time_us + 1)
     rig.deliver(readings=[one, Reading("reactor", rig.time_us + 2, one.spectrum[::-1], AXIS[::-1])])
-    forward, backward = rig.results().properties["assay"][-2:, 0]
+    forward, backward = rig.results().value[-2:, 0]
     assert backward == pytest.approx(forward, rel=1e-12)
 
 
@@ -161,10 +161,10 @@ def test_streams_scored_together_keep_their_own_calibrations_and_faults(tmp_path
         sent = [rig.reading(8.0), rig.reading(12.0)._replace(stream="second")]
         rig.deliver(readings=[sent[0], Reading("third", rig.time_us, np.full(40, np.inf), AXIS), sent[1]])
         for seed, reading in enumerate(sent):
-            (lane,) = rig.station.streams[reading.stream].active
+            (running,) = rig.station.streams[reading.stream].active
             alone = toy_calibration(seed).predict(reading.spectrum)
-            assert lane.latest.number(0, 0) == pytest.approx(alone.predictions[0, 0], rel=1e-12)
-        assert rig.station.streams["third"].status == Status.NOT_FINITE
+            assert running.latest.value(0) == pytest.approx(alone.predictions[0, 0], rel=1e-12)
+        assert rig.station.streams["third"].state.status == Status.NOT_FINITE
 
 
 async def test_silence_removes_the_prediction_even_before_the_next_tick(rig):
@@ -228,9 +228,9 @@ def test_a_closed_gate_is_a_function_check_and_no_alarm(tmp_path):
         rig.read(10)
         rig.deliver(troubles=[Trouble(kind="gate", subject="reactor", problem="closed")])
         rig.wait(7200)
-        assert rig.stream.health(rig.now.steady_s) == Health.FUNCTION_CHECK
+        assert rig.stream.health(rig.now) == Health.FUNCTION_CHECK
         rig.deliver(troubles=[Trouble(kind="gate", subject="reactor", problem=None)])
-        assert rig.stream.current(rig.stream.active[0], rig.now.steady_s) is None
+        assert rig.stream.current(rig.stream.active[0], rig.now) is None
         rig.read()
         assert not rig.station.board.annunciations
 
@@ -287,7 +287,7 @@ def test_a_far_drifted_calibration_is_advised_against_though_the_correction_hold
     with Rig(tmp_path, 'lab.mode = "automatic"') as rig:
         rig.teach(35, 2.0)
         assert rig.alarms() == {"recalibration_advised"}
-        assert rig.stream.health(rig.now.steady_s) == Health.MAINTENANCE_REQUIRED
+        assert rig.stream.health(rig.now) == Health.MAINTENANCE_REQUIRED
 
 
 def test_values_that_are_of_no_use_do_not_put_off_the_overdue_alarm(tmp_path):
@@ -341,4 +341,4 @@ def test_tags_go_by_the_names_that_their_reading_gives(tmp_path):
     soft = '[streams.soft]\nserver = "plant"\ntags = { b = "i=2", a = "i=1" }\ncalibrations = ["soft.patcal"]'
     with Rig(tmp_path, soft) as rig:
         rig.deliver(readings=[Reading("soft", rig.time_us, None, None, (5.0, 3.0), tag_names=("a", "b"))])
-        assert rig.station.streams["soft"].active[0].latest.number(0, 0) == pytest.approx(13.0)
+        assert rig.station.streams["soft"].active[0].latest.value(0) == pytest.approx(13.0)

@@ -66,7 +66,7 @@ def test_order_duplicates_withdrawals_and_restarts_change_nothing(
             rig.deliver(readings=[Reading("reactor", time_us, SPECTRA[row], AXIS)], lab_values=arrived)
             if row in restarts:
                 rig.restart()
-        found = rig.track.in_force.apply(features(slice(-5, None)))
+        found = rig.track.revision.correction.apply(features(slice(-5, None)))
 
     learner = drift.start(method, toy_calibration(), 0, forgetting)
     for sample in valid:
@@ -90,6 +90,7 @@ def test_results_do_not_depend_on_how_readings_are_grouped(tmp_path_factory, siz
                 block = readings[start : start + size]
                 due = [v for v in values if block[0].time_us <= v.reported_us <= block[-1].time_us]
                 rig.deliver(readings=block, lab_values=due)
-            return rig.results().properties["assay"]
+            results = rig.results()
+            return np.hstack([results.value, results.frozen, results.half_width, results.revision])
 
     np.testing.assert_allclose(results(size), results(1), rtol=1e-9)

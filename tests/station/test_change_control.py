@@ -7,8 +7,7 @@ import pytest
 
 from pat_monitor import InputError, Status, save_calibration
 from pat_monitor.acquisition.events import LabValue
-from pat_monitor.monitoring.results import REVISION
-from pat_monitor.station import calibration_sets
+from pat_monitor.lab.change_control import proposal_of
 from tests.support.site import MINUTE_US, Rig, toy_calibration
 
 ASSAY, OTHER = toy_calibration(0).id, toy_calibration(1).id
@@ -22,7 +21,7 @@ def test_automatic_mode_follows_the_lab_and_each_result_names_its_revision(tmp_p
     with Rig(tmp_path, lab("automatic")) as rig:
         rig.teach(10, 1.0)
         assert rig.shift() == pytest.approx(1.0, abs=0.15)
-        revisions = rig.results().properties["assay"][:, REVISION]
+        revisions = rig.results().revision[:, 0]
         assert revisions.tolist() == [number for number in range(10) for _ in range(15)] + [10]
         assert {row.calibration for row in rig.rows()} == {ASSAY}
 
@@ -32,7 +31,7 @@ def test_shadow_and_off_publish_the_frozen_prediction_and_still_validate(tmp_pat
     with Rig(tmp_path, lab(mode)) as rig:
         rig.teach(5, 1.0)
         assert rig.shift() == 0
-        assert rig.track.fold.pairs == learned
+        assert rig.track.progress.pairs == learned
         assert rig.track.validation["frozen"].bias == pytest.approx(-1.0, abs=0.1)
         assert "lab_disagrees" in rig.alarms()
 
@@ -102,6 +101,7 @@ def test_the_cap_cannot_be_approved_away_and_a_withdrawal_lifts_the_hold(tmp_pat
         rig.act().enter_lab_values(
             "reactor",
             [LabValue(stream="", property="assay", sampled_us=wrong_us, value=None, withdrawn=True)],
+            "withdraw",
         )
         assert "correction_held" not in rig.alarms()
         assert rig.labs()[wrong_us].held == "withdrawn"
@@ -137,11 +137,11 @@ def test_a_reset_forgets_earlier_samples_also_those_reported_after_it(tmp_path):
 def test_a_rollback_restores_a_revision_and_learning_goes_on_from_there(tmp_path):
     with Rig(tmp_path, lab("automatic")) as rig:
         rig.teach(10, 0.5)
-        good, number = rig.shift(), rig.track.revision
+        good, number = rig.shift(), rig.track.revision.number
         wrong = rig.teach(10, 3.0)
         rig.act().roll_back("reactor", "assay", number)
         assert rig.shift() == pytest.approx(good)
-        assert rig.track.revision == 21
+        assert rig.track.revision.number == 21
         assert rig.labs()[wrong[0]].held == "it was set aside by a rollback"
         rig.restart()
         rig.teach(1, 0.5)
@@ -159,7 +159,7 @@ def test_a_rollback_undoes_a_reset(tmp_path):
         rig.act().roll_back("reactor", "assay", 10)
         rig.restart()
         rig.teach(1, 1.0)
-        assert rig.track.fold.pairs == 11
+        assert rig.track.progress.pairs == 11
         assert rig.shift() == pytest.approx(1.0, abs=0.15)
 
 
@@ -182,7 +182,7 @@ def test_a_returning_calibration_learns_of_withdrawals_and_resets_in_its_absence
         rig.edit("assay.patcal", "other.patcal")
         rig.lab(times_us[2], None, withdrawn=True)
         rig.edit("other.patcal", "assay.patcal")
-        assert rig.track.fold.pairs == 19
+        assert rig.track.progress.pairs == 19
         rig.edit("assay.patcal", "other.patcal")
         rig.act().reset("reactor")
         rig.edit("other.patcal", "assay.patcal")
@@ -196,7 +196,7 @@ def test_in_approve_mode_a_changed_calibration_runs_in_shadow_until_approved(tmp
         rig.read()
         assert {(row.calibration, row.shadow) for row in rig.rows()} == {(ASSAY, 0), (OTHER, 1)}
         assert "approval_needed" in rig.alarms()
-        rig.act().approve("reactor", calibration_sets.proposal(rig.stream.pending))
+        rig.act().approve("reactor", proposal_of(rig.stream.plan.pending))
         rig.restart()
         last_us = rig.read()
         assert [(row.calibration, row.shadow) for row in rig.rows() if row.time_us == last_us] == [(OTHER, 0)]
@@ -210,16 +210,16 @@ def test_a_shadow_calibration_raises_no_alarm_and_is_promoted_with_its_own_corre
         rig.edit("lab =", 'shadow_calibrations = ["other.patcal"]\nlab =')
         rig.read(15)
         rig.teach(3, 2.0)
-        assert rig.stream.published()["assay"][0].id == ASSAY
+        assert rig.stream.publishers()["assay"][0].id == ASSAY
         assert rig.act().promote("reactor", "other") == "done"
         rig.restart()
-        assert (rig.stream.published()["assay"][0].id, rig.track.fold.pairs) == (OTHER, 3)
+        assert (rig.stream.publishers()["assay"][0].id, rig.track.progress.pairs) == (OTHER, 3)
         assert json.loads(rig.journal("calibrations changed")[-1].detail) == {"live": {OTHER: "other"}}
 
         # Once the file has caught up, it alone decides.
         rig.edit('["assay.patcal"]\nshadow_calibrations = ["other.patcal"]', '["other.patcal"]')
         rig.edit('["other.patcal"]', '["assay.patcal"]\nshadow_calibrations = ["other.patcal"]')
-        assert rig.stream.published()["assay"][0].id == ASSAY
+        assert rig.stream.publishers()["assay"][0].id == ASSAY
 
 
 @pytest.mark.parametrize(("on_change", "expected"), [("keep", 1.0), ("reset", 0.0)])
@@ -249,7 +249,7 @@ def test_a_node_that_repeats_itself_does_not_undo_a_persons_correction(tmp_path)
         drawn_us = rig.read(15)
         rig.lab(drawn_us, 20.0)
         mended = LabValue(stream="", property="assay", sampled_us=drawn_us, value=10.2)
-        assert rig.act("ada").enter_lab_values("reactor", [mended]) == 1
+        assert rig.act("ada").enter_lab_values("reactor", [mended], "correct").news == 1
         rig.read(5)
         rig.lab(drawn_us, 20.0)
         rig.lab(drawn_us, 20.0, origin="folder", reported_us=drawn_us)
@@ -270,7 +270,9 @@ def test_one_bad_entry_refuses_them_all(tmp_path, fields, message):
         good = {"stream": "", "property": "assay", "sampled_us": rig.read(15), "value": 11.0}
         bad = good | {"sampled_us": good["sampled_us"] - MINUTE_US} | fields
         with pytest.raises(InputError, match=message):
-            rig.act().enter_lab_values("reactor", [LabValue(**good), LabValue(**bad)])
+            rig.act().enter_lab_values(
+                "reactor", [LabValue(**good), LabValue(**bad)], "withdraw" if bad.get("withdrawn") else "add"
+            )
         assert rig.labs() == {}
 
 
@@ -279,16 +281,16 @@ def test_a_promotion_stands_when_the_candidates_file_is_replaced_by_the_next(tmp
         rig.act().promote("reactor", "other")
         save_calibration(toy_calibration(3), tmp_path / "other.patcal")
         rig.restart()
-        assert (rig.stream.calibration_set.live, {*rig.stream.calibration_set.shadow}) == (
+        assert (rig.stream.plan.calibration_set.live, {*rig.stream.plan.calibration_set.shadow}) == (
             (OTHER,),
             {ASSAY, toy_calibration(3).id},
         )
         rig.act().promote("reactor", "other")
         rig.restart()
-        assert rig.stream.calibration_set.live == (toy_calibration(3).id,)
+        assert rig.stream.plan.calibration_set.live == (toy_calibration(3).id,)
         rig.act().promote("reactor", "assay")
         rig.restart()
-        assert rig.stream.calibration_set.live == (ASSAY,)
+        assert rig.stream.plan.calibration_set.live == (ASSAY,)
 
 
 def test_neither_a_reset_nor_a_promotion_approves_a_correction(tmp_path):
@@ -298,7 +300,7 @@ def test_neither_a_reset_nor_a_promotion_approves_a_correction(tmp_path):
         assert rig.shift() == 0
         for name in ("other", "assay"):
             rig.act().promote("reactor", name)
-            assert (rig.shift(), rig.track.fold.pairs) == (0, 5)
+            assert (rig.shift(), rig.track.progress.pairs) == (0, 5)
             assert "approval_needed" in rig.alarms()
 
 
@@ -337,6 +339,6 @@ def test_a_rollback_keeps_a_known_samples_corrected_value_and_a_set_aside_one_ca
         rig.lab(known_us, 11.1)
         (later_us,) = rig.teach(1, 3.0)
         rig.act().roll_back("reactor", "assay", 3)
-        assert (rig.labs()[known_us].held, rig.track.fold.pairs) == (None, 3)
+        assert (rig.labs()[known_us].held, rig.track.progress.pairs) == (None, 3)
         rig.lab(later_us, 11.0)
-        assert rig.track.fold.pairs == 4
+        assert rig.track.progress.pairs == 4

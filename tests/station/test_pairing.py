@@ -161,10 +161,10 @@ def test_an_export_of_many_old_values_is_worked_off_in_steps(rig):
     times_us = [rig.read() for _ in range(100)]
     values = [LabValue(stream="reactor", property="assay", sampled_us=t, value=10.5) for t in times_us]
     rig.station.deliver(Delivery(lab_values=values), rig.now)
-    assert 0 < rig.track.fold.pairs < 100
+    assert 0 < rig.track.progress.pairs < 100
     while rig.station.catch_up(rig.now):
         pass
-    assert rig.track.fold.pairs == 100
+    assert rig.track.progress.pairs == 100
 
 
 def test_a_window_stops_at_a_hole_that_may_be_a_cleaning_cycle(tmp_path):
@@ -195,7 +195,7 @@ def test_late_readings_never_cost_a_pair_whose_spectrum_retention_has_removed(ri
     rig.read(15)
     rig.store.databases["spectra"].execute("DELETE FROM blocks")
     rig.deliver(readings=[rig.reading(time_us=t + 30_000_000) for t in times_us])
-    assert rig.track.fold.pairs == 8
+    assert rig.track.progress.pairs == 8
 
 
 def test_a_change_to_an_old_value_is_learned_in_steps_and_published_once(rig):
@@ -203,10 +203,14 @@ def test_a_change_to_an_old_value_is_learned_in_steps_and_published_once(rig):
     rig.read(15)
     values = [LabValue(stream="reactor", property="assay", sampled_us=t, value=10.5) for t in times_us]
     rig.deliver(lab_values=values)
-    revision = rig.track.revision
+    revision = rig.track.revision.number
     rig.wait(1)
     rig.station.deliver(Delivery(lab_values=[replace(values[0], withdrawn=True)]), rig.now)
-    assert (rig.track.behind, rig.track.revision) == (True, revision)
+    assert (rig.track.behind, rig.track.revision.number) == (True, revision)
     rig.lab(times_us[150], None, withdrawn=True)
-    assert (rig.track.behind, rig.track.fold.pairs, rig.track.revision) == (False, 198, revision + 1)
+    assert (rig.track.behind, rig.track.progress.pairs, rig.track.revision.number) == (
+        False,
+        198,
+        revision + 1,
+    )
     assert [entry.held for entry in rig.labs().values()].count(None) == 198

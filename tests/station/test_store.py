@@ -34,10 +34,10 @@ def tamper(rig, script):
 def test_a_reading_sent_twice_is_stored_and_counted_once(rig):
     first, second = rig.reading(time_us=rig.time_us + 1), rig.reading(time_us=rig.time_us + 2)
     rig.deliver(readings=[first, second, second])
-    assert sum(rig.stream.statuses.values()) == 2
+    assert sum(rig.stream.state.statuses.values()) == 2
     rig.restart()
     rig.deliver(readings=[first, second])
-    assert (len(rig.rows()), sum(rig.stream.statuses.values())) == (2, 0)
+    assert (len(rig.rows()), sum(rig.stream.state.statuses.values())) == (2, 0)
 
 
 def test_while_the_store_fails_it_predicts_and_alarms_and_afterwards_catches_up(rig):
@@ -49,20 +49,18 @@ def test_while_the_store_fails_it_predicts_and_alarms_and_afterwards_catches_up(
     lost_us = [rig.read(1, 12.0) for _ in range(4)]
     rig.lab(drawn_us, 10.5)
     assert rig.alarms() == {"storage"}
-    assert rig.stream.current(rig.stream.active[0], rig.now.steady_s).number(0, 0) == pytest.approx(
-        12, abs=0.2
-    )
-    assert rig.track.fold.pairs == 3
+    assert rig.stream.current(rig.stream.active[0], rig.now).value(0) == pytest.approx(12, abs=0.2)
+    assert rig.track.progress.pairs == 3
     with pytest.raises(InputError, match="free space"):
         rig.act().enter_lab_values(
-            "reactor", [LabValue(stream="", property="assay", sampled_us=1, value=1.0)]
+            "reactor", [LabValue(stream="", property="assay", sampled_us=1, value=1.0)], "add"
         )
 
     for database in rig.store.databases.values():
         database.execute("PRAGMA query_only = OFF")
     rig.read(2)
     assert rig.alarms() == set()
-    assert rig.track.fold.pairs == 4
+    assert rig.track.progress.pairs == 4
     (gap,) = rig.store.readings.gaps("reactor")
     assert (gap.after_us, gap.before_us, gap.missing) == (lost_us[0] - 1, lost_us[-1] + 1, 4)
     assert [entry.action for entry in rig.journal("alarm")] == ["alarm raised", "alarm cleared"]
@@ -108,19 +106,19 @@ def test_retention_by_age_spares_lab_values_their_spectra_and_the_journal(rig):
     while trim(rig.store.readings, Retention(spectra_days=2.5, results_days=5.5), rig.time_us):
         pass
     assert len(rig.rows()) == 6 * 3
-    assert [inputs is not None for inputs in rig.store.readings.inputs(rig.rows())] == [False] * 9 + [
+    assert [inputs is not None for inputs in rig.store.readings.measurements(rig.rows())] == [False] * 9 + [
         True
     ] * 9
     assert len(rig.journal()) >= entries
     tamper(rig, "DELETE FROM checkpoints")
     rig.restart()
-    assert (rig.track.fold.pairs, rig.shift()) == (20, pytest.approx(before))
+    assert (rig.track.progress.pairs, rig.shift()) == (20, pytest.approx(before))
 
 
 def test_a_clock_that_jumps_ahead_does_not_empty_the_store(rig):
     rig.read(10)
     trim(rig.store.readings, Retention(), rig.time_us + 10**16)
-    assert len(rig.rows()) == 10 and all(rig.store.readings.inputs(rig.rows()))
+    assert len(rig.rows()) == 10 and all(rig.store.readings.measurements(rig.rows()))
 
 
 def test_retention_by_size_keeps_the_newest(rig):
@@ -132,8 +130,8 @@ def test_retention_by_size_keeps_the_newest(rig):
             pass
     assert rig.store.databases["spectra"].sizes()[0] <= 500_000
     assert rig.store.databases["results"].sizes()[0] <= 300_000
-    assert rig.rows()[-1].time_us == rig.stream.last_us and len(rig.rows()) > 1000
-    assert all(rig.store.readings.inputs(rig.rows()[-400:]))
+    assert rig.rows()[-1].time_us == rig.stream.state.last_us and len(rig.rows()) > 1000
+    assert all(rig.store.readings.measurements(rig.rows()[-400:]))
 
 
 @pytest.mark.parametrize(
@@ -170,7 +168,7 @@ def test_a_backup_of_an_open_store_restores_the_correction_and_the_results(rig):
     rig.teach(10, -1.0)
     rig.config.write_text('state_dir = "copy"\n' + rig.config.read_text())
     rig.restart()
-    assert rig.rows() == rows and all(rig.store.readings.inputs(rows))
+    assert rig.rows() == rows and all(rig.store.readings.measurements(rows))
     rig.wait(MINUTE_US / 1e6)
     assert rig.shift() == pytest.approx(before)
 
@@ -229,10 +227,14 @@ def test_a_state_folder_of_format_1_opens_whole(tmp_path):
     with tarfile.open(Path(__file__).with_name("state_1.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     with Rig(tmp_path, (tmp_path / "monitor.toml").read_text().removeprefix(STREAM)) as rig:
-        rig.time_us = rig.stream.last_us
-        assert len(rig.rows()) == 222 and all(rig.store.readings.inputs(rig.rows()))
+        rig.time_us = rig.stream.state.last_us
+        assert len(rig.rows()) == 222 and all(rig.store.readings.measurements(rig.rows()))
         assert rig.store.journal.verify()[0] > 22
         assert [entry.held for entry in rig.labs().values()] == [None] * 3 + ["withdrawn"] + [None] * 3
-        assert (rig.stream.active[0].name, rig.track.revision, rig.track.fold.pairs) == ("other", 1, 4)
+        assert (rig.stream.active[0].name, rig.track.revision.number, rig.track.progress.pairs) == (
+            "other",
+            1,
+            4,
+        )
         assert [alarm.kind for alarm in rig.station.board.listed() if alarm.shelved_until_us] == ["spec_low"]
         assert rig.shift() == pytest.approx(1.0, abs=0.1)  # what its lab values say

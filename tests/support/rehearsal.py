@@ -41,16 +41,13 @@ def _readings(block, axis):
 
 def annunciated(setup, blocks, labs=()):
     with Store(None) as store:
-        player, found = Player(setup, store, START_US), []
-        write = player.station.storage.write_alarms
+        player, found = Player(setup, store, blocks), []
 
-        def note():
-            changes = player.station.board.changes
-            new = [one for one in changes if one.what in ("raised", "unsuppressed") and one.alarm.annunciated]
-            found.extend((one.alarm.kind, (one.time_us - START_US) / 3.6e9) for one in new)
-            write()
+        def note(change):
+            if change.what in ("raised", "unsuppressed") and change.alarm.annunciated:
+                found.append((change.alarm.kind, (change.time_us - START_US) / 3.6e9))
 
-        player.station.storage.write_alarms = note
-        for _ in player.play(blocks, labs):
+        player.station.board.listeners.append(note)
+        for _ in player.play(labs):
             pass
         return found

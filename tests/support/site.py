@@ -15,13 +15,12 @@ from pat_simulators.simulation import Simulation
 from prometheus_client.parser import text_string_to_metric_families
 
 from pat_monitor import Recipe, Samples, fit, save_calibration
-from pat_monitor.acquisition.events import Delivery, LabValue, Now, Reading
+from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US, Delivery, LabValue, Now, Reading
 from pat_monitor.files.config_file import load_setup
 from pat_monitor.station.actions import Actions
 from pat_monitor.station.station import Station
-from pat_monitor.store.export import unpack
+from pat_monitor.store.export import tabulate
 from pat_monitor.store.lab_log import lab_entries
-from pat_monitor.store.readings import EARLIEST_US, LATEST_US
 from pat_monitor.store.store import Store
 from tests.support.parts import COMMAND
 from tests.support.simulation import running
@@ -108,8 +107,8 @@ class Rig:
 
     @property
     def track(self):
-        lane, column = self.stream.published()["assay"]
-        return lane.tracks[column]
+        running, _ = self.stream.publishers()["assay"]
+        return self.station.track(self.stream, running, "assay")
 
     def deliver(self, origin="node", **parts):
         self.station.deliver(Delivery(**parts), self.now, "test", origin)
@@ -152,16 +151,21 @@ class Rig:
         return self.store.readings.rows("reactor", EARLIEST_US, LATEST_US)
 
     def results(self):
-        """The live ones."""
+        """The live ones, with the assay as their one property."""
         rows = [row for row in self.rows() if not row.shadow]
         ids = {row.calibration for row in rows} - {""}
-        return unpack(rows, {id: self.store.archive.load(id) for id in ids})
+        table = tabulate(rows, {id: self.store.archive.load(id) for id in ids})
+        column = [table.names.index("assay")]
+        results = table.results
+        return results.with_numbers(
+            results.time_us, results.status, lambda one: one[:, column] if one.ndim > 1 else one
+        )
 
     def shift(self, **options):
         """What the correction adds to the next reading."""
         self.read(**options)
-        value, frozen = self.results().properties["assay"][-1, :2]
-        return value - frozen
+        results = self.results()
+        return results.value[-1, 0] - results.frozen[-1, 0]
 
     def labs(self):
         return {entry.sampled_us: entry for entry in lab_entries(self.store, "reactor", "assay")}

@@ -9,8 +9,8 @@ import urllib.error
 import numpy as np
 import pytest
 
+from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US
 from pat_monitor.files.times import time_text
-from pat_monitor.store.readings import EARLIEST_US, LATEST_US
 from pat_monitor.store.store import Store
 from tests.support.node_server import node
 from tests.support.parts import pat_monitor

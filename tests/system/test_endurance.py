@@ -13,13 +13,11 @@ import numpy as np
 import psutil
 import pytest
 
-from pat_monitor.acquisition.events import Now
+from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US, Now
 from pat_monitor.files.config_file import load_setup
 from pat_monitor.files.times import time_text
-from pat_monitor.lab.correction import digest
 from pat_monitor.station.station import Station
 from pat_monitor.store.lab_log import lab_entries
-from pat_monitor.store.readings import EARLIEST_US, LATEST_US
 from pat_monitor.store.store import Store
 from tests.support.parts import COMMAND, LONG
 from tests.support.simulation import running
@@ -33,8 +31,8 @@ def correction(live):
         station = Station(store, load_setup(live.config), Now(0, 0.0))
         while station.catch_up(Now(0, 0.0)):
             pass
-        (lane,) = station.streams["s0"].active
-        return digest(lane.tracks[0].in_force), lane.tracks[0].fold.pairs
+        (track,) = station.desks["s0"].state.tracks.values()
+        return track.revision.digest, track.progress.pairs
 
 
 def test_kills_leave_a_whole_store_with_no_lab_value_lost_or_learned_twice(live):
@@ -82,7 +80,7 @@ def test_kills_leave_a_whole_store_with_no_lab_value_lost_or_learned_twice(live)
             one.detail for one in store.journal.entries() if one.action.startswith("lab value")
         )
         rows = store.readings.rows("s4", EARLIEST_US, LATEST_US)
-        assert all(store.readings.inputs(rows))
+        assert all(store.readings.measurements(rows))
     assert len(accepted) > kills
     assert accepted.items() <= {entry.sampled_us: entry.version.value for entry in entries}.items()
     assert sorted(received.values()) == [1] * len(entries)

@@ -135,7 +135,9 @@ def test_lab_values_are_listed_from_the_newest_back(serve):
     times = [time_text(time_us) for time_us in site.rig.teach(4, 0.5)]
     found = site.get("lab", property="assay", count=2, to=times[2])
     assert ([value["sampled"] for value in found["values"]], found["more"]) == (times[1:3], True)
-    assert {value["calibration"] for value in found["values"]} == set(site.rig.stream.calibration_set.live)
+    assert {value["calibration"] for value in found["values"]} == set(
+        site.rig.stream.plan.calibration_set.live
+    )
 
 
 def test_approval_takes_two_people_and_publishes_what_was_shown(serve):

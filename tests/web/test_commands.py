@@ -118,7 +118,7 @@ def test_a_correction_is_reviewed_approved_and_rolled_back(serve):
     site = serve(APPROVE)
     site.rig.teach(5, 1.0)
     proposal = re.search(r"(\w{12}) +correct assay from", run(site, "approve"))[1]
-    assert site.rig.track.revision == 0
+    assert site.rig.track.revision.number == 0
     run(site, "approve", f"{proposal} --why 'seen\x1b[2J'")
     assert site.rig.shift() == pytest.approx(1.0, abs=0.3)
     assert re.search(r"\n1 .* ada +seen\\x1b\[2J", run(site, "revisions"))
@@ -131,4 +131,4 @@ def test_a_promotion_waits_for_a_second_person(serve):
     assert "not yet done" in run(site, "promote", "other --why better")
     assert "ada asked to promote" in run(site, "status", "--stream reactor")
     assert "now live" in run(site, "promote", "other --why agreed", token="bo-token")
-    assert site.rig.stream.published()["assay"][0].name == "other"
+    assert site.rig.stream.publishers()["assay"][0].name == "other"

@@ -90,7 +90,7 @@ def test_a_trend_follows_what_was_published_across_calibrations(serve):
     site.rig.read(3)
     site.rig.edit('["assay.patcal", "water.patcal"]', '["other.patcal"]')
     site.rig.read(3)
-    stored = site.rig.results().properties["assay"][:, 0]
+    stored = site.rig.results().value[:, 0]
     published = site.get("trend", property="assay")["value"]
     assert published == stored[~np.isnan(stored)].tolist() and len(published) == 9
     candidate = site.get("trend", calibration="other")["value"]
