@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import os
 
 import pytest
@@ -11,6 +12,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
+def watch_for_leaked_tasks(request):
+    if inspect.iscoroutinefunction(getattr(request.node, "function", None)):  # the others have no loop
+        request.getfixturevalue("no_leaked_tasks")
+
+
+@pytest.fixture
 async def no_leaked_tasks():
     """Fail a test that leaves an asyncio task running. This is the last of its fixtures to end."""
     yield

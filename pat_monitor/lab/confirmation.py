@@ -26,7 +26,7 @@ class Confirmation:
     moved: float = 0.0  # since the correction was last confirmed
     agreed_surprises: Sequence[float] = ()  # the sizes of the last ones that confirmed it
     agreed_qs: Sequence[float] = ()  # and the Q of their readings
-    traced: bool = True  # whether each reading since then was unlike those
+    untraced: float = 0.0  # the part of `moved` that was learned from readings like those
     left: float | None = None  # the last lab value, less the prediction that has learned from it
     surprises: Sequence[float] = ()  # their sizes
 
@@ -59,7 +59,7 @@ class Confirmation:
             self,
             moved=moved,
             left=left,
-            traced=self.traced and _differs(q, self.agreed_qs, q_limit),
+            untraced=self.untraced + (0.0 if _differs(q, self.agreed_qs, q_limit) else move),
             surprises=(*self.surprises, abs(surprise))[-_MOST:],
         )
         undone = abs(surprise + self.moved) <= miss and abs(moved) <= large  # it bears out the earlier one
@@ -76,7 +76,10 @@ class Confirmation:
     def _confirmed(self, surprise: float, q: float | None, sigma: float) -> "Confirmation":
         step, since, qs = self.step, self.since_step + 1, self.agreed_qs
         if abs(self.moved) > _MISS * sigma and self.agreed_surprises:
-            step, since, qs = (step, since, ()) if self.traced else (step + self.moved, 0, qs)
+            if abs(self.untraced) > LARGE * sigma:
+                step, since = step + self.moved, 0
+            else:  # the readings have changed too, and their Q is the usual one from now on
+                qs = ()
         elif step:
             step += self.moved
         if abs(step) <= LARGE * sigma or since >= _STEP_LAPSES:

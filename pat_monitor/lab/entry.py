@@ -1,6 +1,6 @@
 """What becomes of a statement about a sample: is it news, can it be believed, and may a person make it?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
 from typing import Literal
@@ -91,9 +91,9 @@ def _doubt(value: LabValue, at: Circumstances) -> str:
 
 
 def by_person(
-    value: LabValue, before: Sequence[Version], intent: Intent, now_us: int, sampled: str
+    value: LabValue, before: Sequence[Version], intent: Intent, now_us: int, spell_time: Callable[[int], str]
 ) -> LabValue | Literal["repeat", "kept"]:
-    """The value to record, or why there is none. A refusal is an InputError, which quotes `sampled`."""
+    """The value to record, or why there is none. A refusal is an InputError."""
     old = standing(before) if before else None
     if old is None and intent in ("correct", "withdraw"):
         raise InputError(
@@ -107,7 +107,7 @@ def by_person(
         if intent == "add":
             said = "withdrawn" if old.withdrawn else f"{old.text or old.value} {old.unit}".strip()
             raise InputError(
-                f"The {value.property} value sampled at {sampled} is on record as {said}. "
+                f"The {value.property} value sampled at {spell_time(value.sampled_us)} is on record as {said}. "
                 "Correct that one, or check the time."
             )
     # A person's word follows all that was said before it, whatever the other clocks read.

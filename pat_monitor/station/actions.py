@@ -51,7 +51,7 @@ class Actions:
         for value in values:
             stream.require_property(value.property)
             before = station.store.labs.versions_of(stream.name, value.property, value.sampled_us)
-            verdict = entry.by_person(value, before, intent, self.now.wall_us, time_text(value.sampled_us))
+            verdict = entry.by_person(value, before, intent, self.now.wall_us, time_text)
             if not before:
                 change_control.require_past(stream.state, value.sampled_us, "The sampling time", self.now)
             if isinstance(verdict, LabValue):

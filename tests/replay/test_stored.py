@@ -87,7 +87,7 @@ def test_samples_drawn_while_a_clock_stepped_stay_unpaired(tmp_path):
         rig.teach(4, 0.4)
         behind = rig.read(1, status=Status.TIME_REPLACED | Status.CLOCK_STEPPED)
         twice = rig.read(15)
-        gap = Gap(stream="reactor", after_us=twice - 1, before_us=twice + 1, missing=None, reason=CLOCK_STEP)
+        gap = Gap(stream="reactor", after_us=twice - 1, before_us=twice + 1, missing=0, reason=CLOCK_STEP)
         rig.deliver(gaps=[gap])
         for drawn_us in (behind, twice):
             rig.read(15)

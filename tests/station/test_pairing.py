@@ -151,7 +151,7 @@ def test_a_pair_drawn_while_the_process_moved_is_flagged_and_still_used(rig):
 def test_a_value_is_scored_against_what_was_published_before_it_is_learned(rig):
     first_us, second_us = rig.teach(2, 1.0)
     results = rig.results()
-    published = dict(zip(results.times_us.tolist(), results.properties["assay"][:, 0], strict=True))
+    published = dict(zip(results.time_us.tolist(), results.value[:, 0], strict=True))
     labs = rig.labs()
     assert labs[first_us].outcome.corrected == labs[first_us].outcome.frozen == published[first_us]
     assert labs[second_us].outcome.corrected == published[second_us] > labs[second_us].outcome.frozen

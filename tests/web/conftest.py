@@ -14,7 +14,7 @@ def serve(tmp_path, monkeypatch):
             served = Served(tmp_path, *arguments, **options)
             opened.callback(served.close)
             monkeypatch.setattr("pat_monitor.web.vitals.wall_us", lambda: served.rig.now.wall_us)
-            monkeypatch.setattr("pat_monitor.web.vitals.steady_s", lambda: served.rig.now)
+            monkeypatch.setattr("pat_monitor.web.vitals.steady_s", lambda: served.rig.now.steady_s)
             served.start()
             return served
 

@@ -44,8 +44,10 @@ class Served:
         self.stop()
         self.loop.call_soon_threadsafe(self.loop.stop)
         self._thread.join()
+        leaked = asyncio.all_tasks(self.loop)
         self.loop.close()
         self.rig.store.close()
+        assert not leaked
 
     def do(self, action, *arguments, **options):
         """Act on the station between requests, as the daemon does."""

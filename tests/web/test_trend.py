@@ -54,11 +54,11 @@ def test_every_point_is_a_stored_reading(site, monkeypatch, most_read):
         site.get("trend", span_s=1e8 if most_read == 1000 else COUNT * 60, slots=50),
         site.rig.results(),
     )
-    rows = np.searchsorted(stored.times_us, trend["time_us"])
+    rows = np.searchsorted(stored.time_us, trend["time_us"])
     assert trend["complete"] == (most_read > COUNT) and len(rows) >= 100
-    assert stored.times_us[rows].tolist() == trend["time_us"]
-    assert (rows[0], rows[-1]) == (0, len(stored.times_us) - 1)
-    np.testing.assert_array_equal(np.array(trend["value"], float), stored.properties["assay"][rows, 0])
+    assert stored.time_us[rows].tolist() == trend["time_us"]
+    assert (rows[0], rows[-1]) == (0, len(stored.time_us) - 1)
+    np.testing.assert_array_equal(np.array(trend["value"], float), stored.value[rows, 0])
     np.testing.assert_array_equal(np.array(trend["t2"], float), stored.diagnostics["t2"][rows])
     assert "overflow" in [gap["reason"] for gap in trend["gaps"]]
 
