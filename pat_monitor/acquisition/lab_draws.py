@@ -26,6 +26,7 @@ class Uncertainty(Enum):
     UNSEEN_DRAWS = "it may belong to an earlier draw, which the monitor did not see"
     NOT_ENTERED = "it was not seen being entered, and may be a default or an old value"
     TWO_CLOCKS = "the server's history doesn't show whether it came before or after the draw"
+    STATUS = "the server gave it or its sampling time an Uncertain status"
 
 
 @dataclass(kw_only=True, eq=False)
@@ -109,12 +110,12 @@ class Draws:
         return self._count(write)
 
     def _beside(self, write: LabWrite) -> Draw | None:
-        """The sampling time that was written much nearer to this value than to its draw."""
+        """The time written much nearer to this value than to its draw, or after it for an earlier draw."""
         near = [
             (apart_us, number, draw)
             for number, draw in enumerate(self._coming)
             if (apart_us := _apart_us(draw.write, write)) <= TYPING_S * SECOND_US
-            and draw.age_us > max(_MUCH * apart_us, SECOND_US)
+            and (_is_much_nearer(draw, write) or 0 < draw.write.at_us - write.at_us < draw.age_us - SECOND_US)
         ]
         return min(near)[2] if near else None
 
@@ -128,6 +129,7 @@ class Draws:
         if last and (not last.has_time or not _precedes(last.write, write)):
             return _MESSAGE_S
         drawn = bool(self._coming) and last and last.sampled_us and last.age_us <= TYPING_S * SECOND_US
+        drawn = drawn and last and not last.with_value
         return TOGETHER_S if drawn or write.evidence is not Evidence.WRITTEN else TYPING_S
 
     def _claim(self, draw: Draw, write: LabWrite) -> bool:
@@ -137,6 +139,7 @@ class Draws:
         previous = self._newest
         spacing_us = draw.write.at_us - previous.write.at_us if previous else 0
         again = bool(previous and previous.near_value and spacing_us > _MUCH * _apart_us(draw.write, write))
+        again = again and _is_much_nearer(draw, write)
         rivals = any(one.write.evidence is Evidence.WRITTEN and not one.with_value for one in self._open)
         draw.near_value = True
         if _same_stamp(draw.write, write) or again or not rivals:
@@ -269,6 +272,10 @@ def _apart_us(one: LabWrite, other: LabWrite) -> int:
     if one.after_gap or other.after_gap:  # the server's stamp may only say when the node was read
         return max(apart_us, abs(one.source_us - other.source_us))
     return apart_us
+
+
+def _is_much_nearer(draw: Draw, value: LabWrite) -> bool:
+    return draw.age_us > max(_MUCH * _apart_us(draw.write, value), SECOND_US)
 
 
 def _precedes(draw: LabWrite, value: LabWrite) -> bool:

@@ -193,6 +193,8 @@ class LabEntries:
             return  # a node that nobody has written
         if not write.changed and pairing.uncertainty is Uncertainty.NOT_ENTERED and write.live:
             return  # the old value, back after a Bad status
+        if write.uncertain or (pairing.draw and pairing.draw.write.uncertain):
+            pairing = Pairing(pairing.draw, pairing.uncertainty or Uncertainty.STATUS)
         self._note(name, write, pairing)
         if (owner := pairing.draw) is None or owner.sampled_us is None:
             return

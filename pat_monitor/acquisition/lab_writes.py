@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
 from typing import Any
 
-from pat_monitor.acquisition.samples import BAD, OVERFLOW, Moment, Sample, same_value
+from pat_monitor.acquisition.samples import BAD, OVERFLOW, UNCERTAIN, Moment, Sample, same_value
 
 SECOND_US = 1_000_000
 MOST = 5000  # samples of one node that are remembered, or read from its history
@@ -43,6 +43,7 @@ class LabWrite:
     after_gap: bool  # earlier changes may have gone unseen
     live: bool  # neither found at subscription nor read from history
     changed: bool
+    uncertain: bool  # its status is Uncertain
     restamped: bool = False  # its stamp is that of the server's start, or of our subscribing
     placed: bool = True  # False if `at_us` is only the writer's stamp
     lead_us: int | None = None  # how far the writer's clock was ahead of the server's, when last seen
@@ -59,7 +60,7 @@ class LabNode:
         self._marks_draws = marks_draws
         self.started_us = 0  # when the server started, by its own clock; 0 if unknown
         self._fresh = True  # the next sample is what the node holds, and need not be a change
-        self._was_bad = False
+        self._was_bad = False  # or Uncertain
         self._unseen = False  # there was a gap, and no sample has been given since
         self._found_us = 0  # when the node was last looked at afresh
         self._newest: Sample | None = None  # of those that were not Bad
@@ -97,8 +98,8 @@ class LabNode:
             write = self._write(sample, moment, evidence, live=False, gap=True)
             write.restamped = restamped
             return write
-        # A node may recover from a Bad status with its old value or with a default.
-        if self._was_bad and self._is_default_or_old(sample):
+        # A node's status may worsen or recover with its old value or with a default.
+        if (self._was_bad or sample.code & UNCERTAIN) and self._is_default_or_old(sample):
             return self._write(sample, moment, Evidence.POSSIBLE, live=True, gap=self._unseen)
         self._note_clock(sample, moment)
         return self._write(sample, moment, Evidence.WRITTEN, live=True, gap=self._unseen)
@@ -162,7 +163,7 @@ class LabNode:
         quick = before is not None and abs(sample.source_us - before.source_us) < RESTAMP_S * SECOND_US
         self._repeats = self._repeats + 1 if quick and not changed else 0
         if not sample.code & BAD:
-            self._newest, self._was_bad, self._unseen = sample, False, False
+            self._newest, self._was_bad, self._unseen = sample, bool(sample.code & UNCERTAIN), False
             self._seen.append(_identity(sample))
         return LabWrite(
             value=value,
@@ -173,6 +174,7 @@ class LabNode:
             after_gap=gap,
             live=live,
             changed=changed,
+            uncertain=bool(sample.code & UNCERTAIN),
             lead_us=self._lead_us if live else None,
             repeats=self._repeats,
         )

@@ -6,7 +6,7 @@ import pytest
 
 from pat_monitor.acquisition.events import Delivery
 from pat_monitor.acquisition.lab_nodes import TIME, VALUE, LabEntries
-from pat_monitor.acquisition.samples import BAD, Doubt, Moment, Sample
+from pat_monitor.acquisition.samples import BAD, UNCERTAIN, Doubt, Moment, Sample
 from pat_monitor.config.lab_nodes import LabNodes
 
 START_S = 1_800_000_000
@@ -312,3 +312,52 @@ def test_results_with_no_delay_keep_their_draws_through_an_outage():
 def test_a_lab_that_fell_behind_during_an_outage_is_not_taken_to_keep_up(way):
     lab = play(started(**{way: "s=time"}), flow(way, [600] * 2 + [5400] * 5), away=(9000, 17_000))
     assert taught(lab) == [1, 2]
+
+
+@pytest.mark.parametrize("turnaround_s", [None, 30.0, 65.0])
+@pytest.mark.parametrize("first_together", [False, True])
+@pytest.mark.parametrize("later_s", [2.5, 4, 10, 29])
+def test_a_quick_lab_may_write_the_time_seconds_after_the_value(later_s, first_together, turnaround_s):
+    lab = started(sampled_at="s=time", turnaround_s=turnaround_s)
+    for n in (1, 2, 3, 4):
+        lab.write(60 * n, ASSAY, n)
+        lab.write(60 * n + (0 if first_together and n == 1 else later_s), TIME, drawn(60 * n - 2))
+        lab.wait(1)
+    assert (lab.pairs(), lab.held()) == ([(58, 1), (118, 2), (178, 3), (238, 4)], [])
+
+
+def test_a_property_that_the_last_sample_lacked_waits_for_its_time_too():
+    lab = Lab(sampled_at="s=time")
+    lab.entries = LabEntries("s", LabNodes(values={"assay": "s=a", "water": "s=w"}, sampled_at="s=time"))
+    for role in TIME, ASSAY, VALUE + "water":
+        lab.write(0, role, None)
+    for at_s, role in (100, ASSAY), (200, VALUE + "water"):
+        lab.write(at_s, role, at_s)
+        lab.write(at_s + 4, TIME, drawn(at_s - 5))
+    assert lab.pairs() == [(95, 100), (195, 200)]
+
+
+@pytest.mark.parametrize(("typed_s", "expected"), [(0, [1, 2, 3]), (20, [])])
+def test_a_result_just_before_the_next_draw_s_time_is_not_given_to_that_draw(typed_s, expected):
+    lab = started(sampled_at="s=time")
+    writes = flow("sampled_at", [3590 + typed_s] * 3 + [None])
+    assert (
+        taught(play(lab, [(at_s + typed_s * (role == TIME), role, new) for at_s, role, new in writes]))
+        == expected
+    )
+
+
+@pytest.mark.parametrize("uncertain", [ASSAY, TIME])
+def test_an_uncertain_value_or_time_is_held_back(uncertain):
+    lab = started(sampled_at="s=time")
+    for role, value in (TIME, drawn(10)), (ASSAY, 4.2):
+        lab.write(100, role, value, UNCERTAIN * (role == uncertain))
+    assert (lab.pairs(), lab.held()) == ([], [4.2])
+    assert "Uncertain" in lab.entries.problem
+
+
+def test_an_old_value_that_is_uncertain_for_a_while_is_not_the_next_draw_s():
+    lab = play(started(sampled_at="s=time"), flow("sampled_at", [600, None]))
+    for at_s, value, code in (7300, 1, UNCERTAIN), (7400, 1, 0), (7800, 2, 0):
+        lab.write(at_s, ASSAY, value, code)
+    assert (taught(lab), lab.held()) == ([1, 2], [])
