@@ -64,9 +64,9 @@ class Context:
         for role in ("axis", "counter", "gate", "batch"):
             if getattr(inputs, role):
                 self.watch(role)
-        self._open_when = inputs.gate.open_when if inputs.gate else ADI_SAMPLING
+        self._open_when = tuple(map(_unpadded, inputs.gate.open_when)) if inputs.gate else ADI_SAMPLING
         self._adi = inputs.adi is not None
-        self._batch_chooses = bool(inputs.batch and inputs.batch.calibrations)
+        self._grades = {_unpadded(key): key for key in inputs.batch.calibrations} if inputs.batch else {}
         self._batch: str | None = None
         self._axis_sample: Heard | None = None
 
@@ -91,6 +91,10 @@ class Context:
                 self._add(signal.past, role, history.get(role, ()), Moment(0.0, 0, 0.0))
 
     def _add(self, signal: Signal, role: str, samples: Sequence[Sample], moment: Moment) -> None:
+        if role in ("gate", "batch"):
+            samples = [sample._replace(value=_unpadded(sample.value)) for sample in samples]
+        if role == "batch" and "" not in self._grades:
+            samples = [one._replace(code=one.code | BAD * same_value(one.value, "")) for one in samples]
         if role != "gate" or not self._adi:
             signal.add(samples, moment)
             return
@@ -146,8 +150,7 @@ class Context:
             if sample and not sample.code & BAD and isinstance(sample.value, int | float):
                 age_s = when.age_us(sample) / 1e6
                 value = float(sample.value) if age_s <= max_age_s else math.nan
-                if sample.code & UNCERTAIN:
-                    status = Status.UNCERTAIN_QUALITY.value
+                status |= _uncertainty(sample)
             values.append(value)
             ages_s.append(age_s)
         return tuple(values), tuple(ages_s), status
@@ -163,19 +166,22 @@ class Context:
                 status |= Status.SUSPENDED.value
             elif gate.changed_meanwhile(when, in_measurement=False) and not self._adi:
                 status |= Status.STATE_IN_DOUBT.value
+            status |= _uncertainty(sample)
         for role, verdicts in _ADI_VERDICTS.items():
             sample = signal.at(when) if (signal := self.signals.get(role)) else None
             if sample and isinstance(sample.value, int):
                 status |= int(verdicts.get(sample.value, 0))
         if (batch := self.signals.get("batch")) is None:
             return None, status
-        if (label := _label(batch.at(when))) is not None:
-            self._batch = label
-            if self._batch_chooses and batch.changed_meanwhile(when, in_measurement=True):
+        if (label := _label(sample := batch.at(when))) is not None:
+            self._batch = self._grades.get(label, label)
+            misspelt = label not in self._grades and label.casefold() in map(str.casefold, self._grades)
+            if misspelt or (self._grades and batch.changed_meanwhile(when, in_measurement=True)):
                 status |= Status.STATE_IN_DOUBT.value
+            status |= _uncertainty(sample) if self._grades else 0
         elif self._batch is None or self._batch != _label(next(iter(batch.later), None)):
             # The last known label stands in, so that a lost tag doesn't look like a new batch.
-            status |= Status.MISSING_TAG.value if self._batch_chooses else 0
+            status |= Status.MISSING_TAG.value if self._grades else 0
         return self._batch, status
 
     def count_at(self, time_us: int) -> Heard | None:
@@ -206,6 +212,15 @@ class Context:
 
 def _length(value: Any) -> int | None:
     return value.size if isinstance(value, np.ndarray) else None
+
+
+def _uncertainty(sample: Heard | None) -> int:
+    return Status.UNCERTAIN_QUALITY.value if sample and sample.code & UNCERTAIN else 0
+
+
+def _unpadded(value: Any) -> Any:
+    """Controllers keep text in fields of a fixed length, filled up with spaces or ended by a NUL."""
+    return value.partition("\0")[0].strip() if isinstance(value, str) else value
 
 
 def _label(sample: Heard | None) -> str | None:

@@ -95,6 +95,10 @@ class Timeline:
             time_us, status = self._replacement(source_us, arrival), _REPLACED
         if not found:
             status |= self._presence(source_us, arrival, leaps=leaps, wild=leaps and not stands)
+        elif (
+            not source_us or source_us - max(arrival.stamp_us, arrival.server_us, arrival.wall_us) > _STEP_US
+        ):
+            status |= _BACKFILLED  # its age can't be known
         if status or self._behind_from_us is not None:
             status |= self._note_step(source_us, time_us, status)
         self.last_us, self._source_us, self._arrival, self._leapt = time_us, source_us, arrival, leaps

@@ -4,15 +4,16 @@ import math
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pat_monitor.acquisition.events import CLOCK_STEP, Delivery
 from pat_monitor.acquisition.feed import Feed
-from pat_monitor.acquisition.samples import BAD, Doubt, Moment, Sample
+from pat_monitor.acquisition.samples import BAD, UNCERTAIN, Doubt, Moment, Sample
 from pat_monitor.acquisition.signals import MOST_SAMPLES
 from pat_monitor.chemometrics.status import Status
-from pat_monitor.config.inputs import Inputs
+from pat_monitor.config.inputs import Batch, Inputs
 
 START_S = 1_800_000_000
 NODE = "s=any"
@@ -208,3 +209,47 @@ def test_a_spectrum_that_the_history_has_under_an_earlier_stamp_comes_once():
     feed.close(exhausted=True)
     feed.flush(out, moment)
     assert ([reading.time_us for reading in out.readings], out.gaps) == ([us(10), us(20)], [])
+
+
+@pytest.mark.parametrize(
+    ("stamp", "recorded", "old"),
+    [(None, False, True), (1800, False, True), (5, False, False), (1800, True, False)],
+)
+def test_a_found_value_of_unknown_age_is_not_the_present(stamp, recorded, old):
+    analyzer = Analyzer(spectrum=NODE)
+    analyzer.send(0, stamp, recorded=recorded, spectrum=0)
+    analyzer.send(10, stamp and stamp + 10, recorded=recorded, spectrum=1)
+    assert [bool(status & Status.BACKFILLED) for status in analyzer.statuses] == [old, False]
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "code", "expected"),
+    [
+        (["B"], "B   ", 0, ("B", 0)),
+        (["B"], "B\0\0", 0, ("B", 0)),
+        (["B  "], "B  ", 0, ("B  ", 0)),
+        (["B"], " \0", 0, ("A", Status.MISSING_TAG)),
+        ([], "", 0, ("A", 0)),
+        ([""], " ", 0, ("", 0)),
+        (["B"], "b", 0, ("b", Status.STATE_IN_DOUBT)),
+        (["B", "b"], "b", 0, ("b", 0)),
+        (["B"], "B", UNCERTAIN, ("B", Status.UNCERTAIN_QUALITY)),
+        ([], "B", UNCERTAIN, ("B", 0)),
+    ],
+)
+def test_what_a_batch_tag_means(keys, value, code, expected):
+    batch = Batch.model_construct(node=NODE, calibrations=dict.fromkeys(keys, ()))
+    analyzer = Analyzer(spectrum=NODE, batch=batch)
+    analyzer.send(0, batch="A", spectrum=0)
+    analyzer.send(5, code=code, batch=value)
+    analyzer.send(10, spectrum=1)
+    analyzer.wait(1)
+    assert (analyzer.out.readings[1].batch, analyzer.statuses[1]) == expected
+
+
+@pytest.mark.parametrize(("code", "status"), [(0, 0), (UNCERTAIN, Status.UNCERTAIN_QUALITY)])
+def test_a_gate_may_be_padded_or_uncertain(code, status):
+    analyzer = Analyzer(spectrum=NODE, gate={"node": NODE, "open_when": "Run"})
+    analyzer.send(0, code=code, gate="Run \0")
+    analyzer.send(0, spectrum=0)
+    assert analyzer.statuses == [status]
