@@ -49,10 +49,12 @@ class LabFolder(_Files):
     """A watched folder of lab exports."""
 
     sample_point: str | None = None  # the stream's own, if it is not named like the stream
+    time_column: str | None = None  # that of the sampling times, if its name doesn't show it
     only: dict[str, _OneOrMore] = Field(default_factory=dict)  # by column: the values whose rows are used
     ignore_column: _OneOrMore = ()  # columns that don't change what a row means
 
     @property
     def read_options(self) -> dict[str, Any]:
         only = tuple((column, value) for column, values in self.only.items() for value in values)
-        return super().read_options | {"only": only, "ignore_column": self.ignore_column}
+        own = {"only": only, "ignore_column": self.ignore_column, "time_column": self.time_column}
+        return super().read_options | own

@@ -1,13 +1,16 @@
 """Which values each lab export has delivered, so that reading it again doesn't undo a later correction."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 
 from pat_monitor.acquisition.events import LabValue
 
 _DIGITS = 10  # of a value's digest
 _MOST_CONTENTS = 50
+
+# By a digest that tells a row again: the property, sampling time and reported time of each value it gives.
+Rows = Mapping[str, Sequence[tuple[str, int, int | None]]]
 
 
 def digest(data: bytes | str, digits: int = 16) -> str:
@@ -22,6 +25,14 @@ class ExportMark:
     contents: Sequence[str] = ()  # digests of what it has held, the present last
     settings: str = ""  # a digest of how it was read
     values: str | None = None  # joined digests of its values that have no reported time; None if unknown
+    rows: Rows = field(default_factory=dict)
+
+
+def taken_back(before: Rows, now: Rows) -> list[tuple[str, int, int | None]]:
+    """The values whose rows are still listed, but no longer give a result for that sampling time."""
+    standing = {(name, sampled_us) for values in now.values() for name, sampled_us, _ in values}
+    earlier = ((name, sampled_us, at_us) for key in now for name, sampled_us, at_us in before.get(key, ()))
+    return [one for one in dict.fromkeys(earlier) if one[:2] not in standing]
 
 
 def news_in(

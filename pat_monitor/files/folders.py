@@ -12,14 +12,14 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from pat_monitor import clock
-from pat_monitor.acquisition.events import Delivery, Gap, Reading, Trouble, storable
+from pat_monitor.acquisition.events import Delivery, Gap, LabValue, Reading, Trouble, storable
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.folders import Folder, LabFolder
 from pat_monitor.errors import InputError
 from pat_monitor.files.arrivals import Arrivals, Stamp
-from pat_monitor.files.export_marks import ExportMark, digest, news_in
-from pat_monitor.files.lab_tables import read_lab
+from pat_monitor.files.export_marks import ExportMark, digest, news_in, taken_back
+from pat_monitor.files.lab_tables import read_export
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.spectrum_times import options_at, own_times
 from pat_monitor.files.tables import opened, read_table
@@ -179,7 +179,7 @@ class LabExports(_Watched):
         self._old_contents: dict[str, str | None] = {}  # digests of files whose marks, from 0.1.0, have none
 
     def _read(self, path: Path, stamp: Stamp) -> _Found:
-        values = read_lab(
+        values, listed = read_export(
             path,
             self._options,
             stream=self._stream,
@@ -191,6 +191,17 @@ class LabExports(_Watched):
         before = _export_mark(mark) if mark else None
         saved_us = min(stamp.mtime_ns // 1000, clock.wall_us())  # the share's clock may be ahead
         news, after = news_in(values, before, content=content, settings=self._settings, saved_us=saved_us)
+        after = replace(after, rows={key: said for key, said in listed.items() if said})
+        if before and before.settings == after.settings:
+            for name, sampled_us, reported_us in taken_back(before.rows, listed):
+                # Just after the value's own reported time, whichever clock gave that.
+                at_us = after.said_us if reported_us is None else reported_us + 1
+                news.append(
+                    LabValue(
+                        stream=self._stream, property=name, sampled_us=sampled_us, value=None,
+                        reported_us=at_us, withdrawn=True, source=path.name,
+                    )
+                )  # fmt: skip
         if not mark and (original := self._original(content, stamp)):
             log.info("%s is a copy of %s, and corrects nothing.", path, original)
             news = [one for one in values if one.reported_us is not None]
@@ -243,7 +254,7 @@ def _unchanged_content(path: Path, stamp: Stamp) -> str | None:
 class SpectraFolder(_Watched):
     """A watched folder of spectra. A file is one spectrum, or a table with times that may grow.
 
-    A file's mark ends with its last time, a CRC of its numbers, and a CRC of its last row (not from 0.1.0).
+    A file's mark ends with its last time, a CRC of its numbers, and a sum of its last row (not from 0.1.0).
     """
 
     _KIND = "node"
@@ -256,6 +267,7 @@ class SpectraFolder(_Watched):
         self._tags = tags
         self._axis: Floats | None = None
         self._taken = dict(sorted((mark[2], mark[-1]) for mark in seen.values()))  # checksums, by time
+        self._checksums = {mark[-1] for mark in seen.values()}
         self._newest_us = max(self._taken, default=0)
         self._started_us = clock.wall_us()
         self._max_delay_us = settings.max_delay_s and round(settings.max_delay_s * 1e6)
@@ -289,6 +301,13 @@ class SpectraFolder(_Watched):
             times_us = [saved_us] if own[0] <= saved_us < own[0] + 2 * _MINUTE_US else own
         if not own and whole == last_checksum:
             return _Found(Delivery(), mark)
+        long_sum = 0  # among thousands of spectra, two may share a CRC
+        if times_us is not own and table.spectra is not None:
+            long_sum = int(digest(table.spectra.tobytes()), 16)
+            # Real spectra carry noise. A repeat of the newest goes on, to show that the analyzer is frozen.
+            if {whole, long_sum} & self._checksums - {self._taken.get(self._newest_us)}:
+                log.info("%s is a copy of an earlier spectrum, and is skipped.", path)
+                return _Found(Delivery(), [last_us, whole, long_sum])
         present_us = clock.wall_us() + _CLOCK_SLACK_US
         if min(times_us[-2:]) > present_us:
             clocks = "the folder's time_zone, and the analyzer's clock" if own else "the clock of its share"
@@ -303,7 +322,7 @@ class SpectraFolder(_Watched):
             new = rows  # it didn't just grow at its end, so any row may be new
         readings, checksums, end = [], {}, [last_us, whole, mark[-1]]
         for row in new:
-            time_us, own_sum = times_us[row], checksum([row])
+            time_us, own_sum = times_us[row], long_sum or checksum([row])
             # Another spectrum with the same time is set a microsecond later. The same one is a copy.
             while time_us in checksums or (
                 time_us in self._taken and (self._taken[time_us] != own_sum or not own)
@@ -363,9 +382,10 @@ class SpectraFolder(_Watched):
                 )
             self._newest_us = max(self._newest_us, reading.time_us)
             self._taken[reading.time_us] = checksum
+            self._checksums.add(checksum)
         excess = len(self._taken) - len(self._marks) - _REMEMBERED_READINGS
         for time_us in list(islice(self._taken, max(excess, 0))):
-            del self._taken[time_us]
+            self._checksums.discard(self._taken.pop(time_us))
 
     def _give_up_on_earlier(self, stamp: Stamp, news: FolderNews) -> None:
         """A file that couldn't be read becomes a gap once a later one has come. A restart tries it again."""

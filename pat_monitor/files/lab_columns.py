@@ -78,8 +78,12 @@ def same_point(one: str, other: str) -> bool:
     >>> same_point("Reactor 1", "reactor_1"), same_point("R1.1", "R11")
     (True, False)
     """
-    parts = [re.findall(r"\d+|[^\W\d_]+", name.casefold()) for name in (one, other)]
-    return parts[0] == parts[1] != []
+    return name_parts(one) == name_parts(other) != []
+
+
+def name_parts(name: str) -> list[str]:
+    """A name's words and numbers, in lower case."""
+    return re.findall(r"\d+|[^\W\d_]+", name.casefold())
 
 
 def require_understood(

@@ -7,15 +7,18 @@ import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
+from typing import Any
 
 from pat_monitor.acquisition.events import LabValue
 from pat_monitor.errors import InputError
 from pat_monitor.files import names
+from pat_monitor.files.export_marks import Rows, digest
 from pat_monitor.files.lab_columns import (
     EMPTY,
     chosen_rows,
+    name_parts,
     point_column,
     require_understood,
     same_point,
@@ -48,7 +51,12 @@ class _Results:
     understood: Collection[str]  # the columns that these come from
 
 
-def read_lab(
+def read_lab(path: Path | str, options: ReadOptions = DEFAULTS, **choices: Any) -> list[LabValue]:
+    """The values that `read_export` finds."""
+    return read_export(path, options, **choices)[0]
+
+
+def read_export(
     path: Path | str,
     options: ReadOptions = DEFAULTS,
     *,
@@ -57,8 +65,8 @@ def read_lab(
     sample_point: str | None = None,
     any_one_point: bool = False,
     need_time_of_day: bool = False,
-) -> list[LabValue]:
-    """Read the results for `properties`, from a column each or from a row each.
+) -> tuple[list[LabValue], Rows]:
+    """Read the results for `properties`, from a column each or from a row each, and list their rows.
 
     The rows must be those of `sample_point`, or else of a point named like the stream. With `any_one_point`,
     for a stream that has no name of its own, a table with a single point needs neither.
@@ -69,7 +77,19 @@ def read_lab(
     if sample_point is not None or point_name not in {table.find(name) for name, _ in options.only}:
         own = _at_point(table, own, point_name, stream, sample_point, any_one_point)
     withdrawn = withdrawn_rows(table)
-    results = list(_results(table, properties))
+    results = list(_results(table, properties, own))
+    # A row is known again by its id and time as written, even once it has no result.
+    choosing = {table.find(name) for name, _ in options.only} - {
+        *names.with_role(table.cells, names.STATUSES)
+    }
+    telling = {table.id_name, point_name, *table.time_names, *choosing}
+    labels = [table.written(name) for name in table.cells if name in telling]
+    keys = {
+        (one.name, row): digest(repr((one.name, [cells[row] for cells in labels])))
+        for one in results
+        for row in one.rows
+    }
+    listed: dict[str, list[tuple[str, int, int | None]]] = {key: [] for key in keys.values()}
     given = [
         [
             (n, row)
@@ -80,7 +100,7 @@ def read_lab(
     ]
     rows = sorted({row for pairs in given for _, row in pairs})
     if not rows:
-        return []
+        return [], listed
     wide = any(map(table.find, properties))
     sampled, reported = _times(table, rows, options, repeats=not wide)
     if need_time_of_day and not sampled.of_day:
@@ -97,6 +117,10 @@ def read_lab(
             number, text = (numbers[n], "") if math.isfinite(numbers[n]) else (None, one.cells[n])
             if row in twice:
                 number, text = None, f"{one.cells[n]}, at a time that came twice as the clocks went back"
+            said = one.name, sampled_us[row], reported.get(row)
+            listed[keys[one.name, row]].append(said)
+            if table.ids and table.ids[row]:  # the id alone won't do: some labs begin anew at 1 each day
+                listed.setdefault(digest(repr((one.name, table.ids[row], number, text))), []).append(said)
             values.append(
                 LabValue(
                     stream=stream,
@@ -111,7 +135,7 @@ def read_lab(
                     source=Path(path).name,
                 )
             )
-    return _without_replaced(values)
+    return _without_replaced(values), listed
 
 
 def _without_replaced(values: list[LabValue]) -> list[LabValue]:
@@ -126,6 +150,14 @@ def _at_point(
     """Narrow the `chosen` rows to those of the stream's sample point."""
     points = table.written(column) if column else [""] * len(table)
     distinct = sorted({point for point, taken in zip(points, chosen, strict=True) if point and taken})
+    # A title such as "Reactor 2 results" stands in for the column, if the stream's point is "reactor1".
+    *kind, number = name_parts(stated or stream) or [""]
+    titled = re.findall(rf"\b{' '.join(kind)} 0*(\d+)", " ".join(name_parts(table.title))) if kind else []
+    if not distinct and titled and number.isdigit() and str(int(number)) not in titled:
+        raise InputError(
+            f"{table.source} has the title {table.title!r:.80}, which names another sample point than "
+            f"{stated or stream}. Keep each point's exports apart, by folder or by pattern."
+        )
     if stated is not None and any(chosen) and not distinct:
         raise InputError(
             f"{table.source} has no column of sample points, and none that has {stated!r}. Name the column, "
@@ -157,7 +189,7 @@ def _unit_columns(table: Table) -> Iterator[str]:
             yield name
 
 
-def _results(table: Table, properties: Sequence[str]) -> Iterator[_Results]:
+def _results(table: Table, properties: Sequence[str], own: Sequence[bool]) -> Iterator[_Results]:
     if wide := {name: found for name in properties if (found := table.find(name))}:
         order = list(table.cells)
         for name, found in wide.items():
@@ -180,7 +212,14 @@ def _results(table: Table, properties: Sequence[str]) -> Iterator[_Results]:
         tests = set(long.tests)
         if len(table) and not any(names.spellings(name, tests) for name in properties):
             wanted, there = " or ".join(properties), ", ".join(sorted(tests)[:20])
-            log.warning("%s has no results for %s, only for: %s.", table.source, wanted, there)
+            problem = f"{table.source} has no results for {wanted}, only for: {there}."
+            words = [set(name_parts(test)) for test in set(compress(long.tests, own))]
+            if any(set(name_parts(name)) <= test for name in properties for test in words):
+                raise InputError(
+                    f"{problem} Name the test like the property. If it is another test, choose the right one "
+                    'with --only COLUMN=VALUE (only = { COLUMN = "VALUE" } in a configuration).'
+                )
+            log.warning("%s", problem)
         for name in properties:
             mine = set(names.spellings(name, tests))
             rows = [row for row, test in enumerate(long.tests) if test in mine]
@@ -217,7 +256,8 @@ def _times(
     if not drawn_names:
         raise InputError(
             f"{table.source} has no column with the date and time at which each sample was drawn. "
-            f"Name it timestamp, or state it with {options.flag_prefix}time-column."
+            f"Name it timestamp, or state it with {options.flag_prefix}time-column "
+            '(time_column = "NAME" in a configuration).'
         )
     drawn = joined_times(*map(table.labels, drawn_names))
     told_names = time_columns({n: c for n, c in others.items() if n not in drawn_names}, names.REPORT_TIMES)

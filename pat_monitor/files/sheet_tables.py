@@ -112,6 +112,7 @@ class _Block:
             lines=np.array(self.lines, np.int64),
             place=self._sheet.place,
             header_line=self._header.last_line,
+            title=" ".join(c for line, row in self._sheet.head if line < self._header.line for c in row if c),
             axis=layout.axis if self._points else None,
             spectra=np.frombuffer(self._spectra).reshape(-1, self._count) if self._points else None,
             ids=None if ids is None else tuple(map(names.tidy_name, ids)),

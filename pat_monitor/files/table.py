@@ -24,6 +24,7 @@ class Table:
     lines: Ints  # where each row is in its file
     place: str = "line"  # what `lines` count
     header_line: int = 0
+    title: str = ""  # all that stands above the header
     axis: Floats | None = None
     spectra: Floats | None = None  # (rows, points); NaN for an empty cell
     ids: tuple[str, ...] | None = None

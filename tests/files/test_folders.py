@@ -28,7 +28,7 @@ class Plant:
         seen = json.loads(json.dumps(self.seen))
         settings = (LabFolder if lab else Folder).model_construct(path=self.path, **settings)
         self.folder = (
-            LabExports("r", settings, ["y"], seen) if lab else SpectraFolder("r", settings, tags, seen)
+            LabExports("r1", settings, ["y"], seen) if lab else SpectraFolder("r", settings, tags, seen)
         )
 
     def write(self, name, text, age_s=0):
@@ -332,3 +332,74 @@ def test_a_table_that_the_first_release_had_begun_is_read_on(plant):
     plant.write("day.csv", table + "2026-03-14T10:00:00Z,5,6\n")
     plant.start()
     assert firsts(plant.wait()) == [5]
+
+
+def test_a_copy_of_an_old_spectrum_is_skipped_but_a_frozen_analyzer_s_repeats_are_not(plant):
+    found = []
+    for name, first in enumerate([1, 2, 1, 3, 3, 3, 2]):
+        if name in (0, 5):
+            plant.start()
+        plant.write(f"{name}.csv", spectrum(first))
+        found += plant.wait()
+    assert [(one.spectrum[0], one.status) for one in found] == [(1, 0), (2, 0), (3, 0), (3, 0), (3, 0)]
+
+
+LONG = "sample,sampled,test,result,status\n"
+FINAL = "L1,2026-03-14T08:00Z,y,11,final\n"
+
+
+def said(values):
+    return [((v.sampled_us // 10**6 - START_S) // 3600 + 10, v.withdrawn or v.value) for v in values]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (FINAL.replace("final", "pending"), [(8, True)]),
+        (FINAL.replace("11", ""), [(8, True)]),
+        (FINAL.replace("08:", "07:"), [(7, 11), (8, True)]),
+        (FINAL + "L1,2026-03-14T08:00Z,y,,pending\nL2,,y,,pending\n", []),
+        ("L2,2026-03-14T09:00Z,y,11,final\n", [(9, 11)]),
+        ("L1,2026-03-14T09:00Z,y,12,final\n", [(9, 12)]),
+        ("L1,2026-03-14T09:00Z,y,,pending\n", []),
+    ],
+    ids=["pending", "blanked", "other time", "retest", "rolled on", "id used again", "and pending"],
+)
+def test_an_export_withdraws_what_it_takes_back(plant, rows, expected):
+    plant.start(lab=True)
+    plant.write("a.csv", LONG + FINAL)
+    (first,) = plant.wait()
+    plant.start(lab=True)
+    plant.write("a.csv", LONG + rows)
+    news = plant.wait()
+    assert (said(news), plant.troubles) == (expected, [])
+    assert all(one.reported_us > first.reported_us for one in news)
+
+
+def test_a_blanked_result_with_no_id_is_withdrawn_until_it_is_back(plant):
+    plant.start(lab=True)
+    found = []
+    for cells in ("2026-03-14T09:00Z,11", ",", "2026-03-14T09:30Z,11"):
+        plant.write("a.csv", f"sampled,reported,y,z\n2026-03-14T08:00Z,{cells},0.5\n")
+        found += plant.wait()
+    assert said(found) == [(8, 11), (8, True), (8, 11)]
+    assert found[0].reported_us < found[1].reported_us < found[2].reported_us
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "values", "problem"),
+    [
+        (LONG + FINAL.replace(",y,", ",Y HPLC,"), {}, 0, "only for: Y HPLC"),
+        (LONG + FINAL.replace(",y,", ",Y HPLC,"), {"only": {"test": ("y",)}}, 0, None),
+        (LONG + FINAL.replace(",y,", ",yield,"), {}, 0, None),
+        ("R2 results\n\n" + LONG + FINAL, {}, 0, "another sample point"),
+        ("R-01 results, run 2\n\n" + LONG + FINAL, {}, 1, None),
+        ("in,out,y\n2026-03-14T08:00Z,2026-03-14T09:00Z,1.5\n", {}, 0, "time_column ="),
+        ("in,out,y\n2026-03-14T08:00Z,2026-03-14T09:00Z,1.5\n", {"time_column": "in"}, 1, None),
+    ],
+)
+def test_an_export_that_seems_misnamed_is_a_trouble(plant, text, settings, values, problem):
+    plant.start(lab=True, **settings)
+    plant.write("a.csv", text)
+    assert len(plant.wait(30)) == values
+    assert [problem in told for _, told in plant.troubles] == [True] * bool(problem)
