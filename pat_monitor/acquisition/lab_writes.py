@@ -159,11 +159,12 @@ class LabNode:
         self, sample: Sample, moment: Moment, evidence: Evidence, *, live: bool, gap: bool
     ) -> LabWrite:
         before, value = self._newest, None if sample.code & BAD else sample.value
+        uncertain = bool(sample.code & UNCERTAIN) and value is not None  # an empty node is often Uncertain
         changed = before is None or not same_value(before.value, value)
         quick = before is not None and abs(sample.source_us - before.source_us) < RESTAMP_S * SECOND_US
         self._repeats = self._repeats + 1 if quick and not changed else 0
         if not sample.code & BAD:
-            self._newest, self._was_bad, self._unseen = sample, bool(sample.code & UNCERTAIN), False
+            self._newest, self._was_bad, self._unseen = sample, uncertain, False
             self._seen.append(_identity(sample))
         return LabWrite(
             value=value,
@@ -174,7 +175,7 @@ class LabNode:
             after_gap=gap,
             live=live,
             changed=changed,
-            uncertain=bool(sample.code & UNCERTAIN),
+            uncertain=uncertain,
             lead_us=self._lead_us if live else None,
             repeats=self._repeats,
         )
