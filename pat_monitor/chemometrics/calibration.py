@@ -168,6 +168,11 @@ class Calibration:
 
         return Scorer(self, axis=axis, points=points, tags=tags, resample=resample)
 
+    def score(self, samples: Samples) -> Scores:
+        """Score samples, matched to this calibration by their own axis and tag names."""
+        scorer = self.bind(axis=samples.axis, points=None, tags=samples.tags)
+        return scorer.score(samples.spectra, samples.tag_values)
+
     def predict(
         self,
         spectra: ArrayLike | None = None,

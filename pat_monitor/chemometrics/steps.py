@@ -208,8 +208,7 @@ class Normalise:
 
         def apply(x: Floats) -> Floats:
             size = x[:, band].mean(axis=1) if order is None else np.linalg.norm(x[:, band], order, axis=1)
-            normalised: Floats = x / np.where(np.isfinite(size), size, np.nan)[:, None]
-            return normalised
+            return x / np.where(np.isfinite(size), size, np.nan)[:, None]
 
         return apply, grid
 

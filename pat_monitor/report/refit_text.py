@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pat_monitor.chemometrics.arrays import Floats, Ints
+from pat_monitor.chemometrics.arrays import Ints, rms
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.fitting.design import name_some
 from pat_monitor.chemometrics.fitting.refit import Pairs, PropertyContests, Refit, Verdict
@@ -52,11 +52,7 @@ def _rows(comparison: PropertyContests) -> Iterator[tuple[Cell, ...]]:
         if contest and len(contest.old):
             both = contest.old, contest.new
             biases = (float(errors.mean()) for errors in both)
-            yield name, kind, len(contest.old), *map(_rms, both), *biases, _WORDS[contest.verdict]
-
-
-def _rms(errors: Floats) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
+            yield name, kind, len(contest.old), *map(rms, both), *biases, _WORDS[contest.verdict]
 
 
 def _named(result: Refit, verdict: Verdict) -> str:

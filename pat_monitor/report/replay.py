@@ -23,7 +23,7 @@ def replay_report(findings: Findings, title: str) -> str:
     summary = [tables.overview(findings), tables.errors(findings), tables.held_back(findings)]
     sections = [Chapter("Summary", listings=summary)]
     for scored in (scored for scored in findings.calibrations if scored.statuses):
-        which = f", {tables.lane_title(scored)}" if len(findings.calibrations) > 1 else ""
+        which = f", {scored.title}" if len(findings.calibrations) > 1 else ""
         sections += [
             Chapter(known.name + which, list(_of_property(findings, scored, column)))
             for column, known in enumerate(scored.calibration.properties)

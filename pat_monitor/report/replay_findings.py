@@ -41,9 +41,9 @@ class BinnedResults:
         self.times_us = np.zeros(_BINS, np.int64)  # of each bin's last reading
         self.filled = np.zeros(_BINS, bool)
         self.diagnostics: defaultdict[str, Binned] = defaultdict(Binned)  # by name
-        self.value, self.frozen, self.half_width = (
-            defaultdict[int, Binned](Binned) for _ in range(3)
-        )  # by column
+        self.value: defaultdict[int, Binned] = defaultdict(Binned)  # by column, as are the next two
+        self.frozen: defaultdict[int, Binned] = defaultdict(Binned)
+        self.half_width: defaultdict[int, Binned] = defaultdict(Binned)
 
     def add(self, results: Results) -> None:
         """Take results in time order."""
@@ -52,13 +52,10 @@ class BinnedResults:
         self.times_us[bins], self.filled[bins] = results.time_us[starts + sizes - 1], True
         for name, values in results.diagnostics.items():
             self.diagnostics[name].add(bins, starts, values)
-        for binned, table in (
-            (self.value, results.value),
-            (self.frozen, results.frozen),
-            (self.half_width, results.half_width),
-        ):
-            for column, values in enumerate(table.T):
-                binned[column].add(bins, starts, values)
+        for column in range(results.value.shape[1]):
+            self.value[column].add(bins, starts, results.value[:, column])
+            self.frozen[column].add(bins, starts, results.frozen[:, column])
+            self.half_width[column].add(bins, starts, results.half_width[:, column])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +81,10 @@ class CalibrationFindings:
     statuses: Mapping[int, int]
     trend: BinnedResults
     comparisons: Sequence[Comparison]  # by property; none without a lab
+
+    @property
+    def title(self) -> str:
+        return self.name + " (shadow)" * self.shadow
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.arrays import Floats, rms
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE, Status, status_text
 from pat_monitor.report.listing import Cell, Listing
 from pat_monitor.report.replay_findings import CalibrationFindings, Findings
@@ -18,10 +18,6 @@ def minute(time_us: int) -> str:
     '2026-01-01 00:00'
     """
     return str(np.datetime64(time_us, "us").astype("datetime64[m]")).replace("T", " ")
-
-
-def lane_title(scored: CalibrationFindings) -> str:
-    return scored.name + " (shadow)" * scored.shadow
 
 
 def overview(findings: Findings) -> Listing:
@@ -58,7 +54,7 @@ def _errors(findings: Findings) -> Iterator[tuple[Cell, ...]]:
         for known, found in zip(scored.calibration.properties, scored.comparisons, strict=False):
             if not (valid := found.valid).any():
                 continue
-            name = f"{known.name}, {lane_title(scored)}" if len(findings.calibrations) > 1 else known.name
+            name = f"{known.name}, {scored.title}" if len(findings.calibrations) > 1 else known.name
             values, half_width = found.values[valid], found.half_width[valid]
             inside = np.abs(found.corrected[valid] - values) <= half_width
             share = 100 * float(inside.mean()) if np.isfinite(half_width).all() else None
@@ -69,8 +65,7 @@ def _errors(findings: Findings) -> Iterator[tuple[Cell, ...]]:
 
 
 def _figures(errors: Floats) -> tuple[int, float, float, float]:
-    typical = float(np.median(np.abs(errors)))
-    return len(errors), float(np.sqrt(np.mean(errors**2))), float(errors.mean()), typical
+    return len(errors), rms(errors), float(errors.mean()), float(np.median(np.abs(errors)))
 
 
 def alarms(findings: Findings) -> Listing:

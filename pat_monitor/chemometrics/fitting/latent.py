@@ -22,8 +22,7 @@ def principal_directions(x: Floats, components: int) -> Floats:
     if wide:
         vectors = np.linalg.qr(x.T @ vectors)[0]
     largest = np.take_along_axis(vectors, np.abs(vectors).argmax(axis=0)[None], axis=0)
-    signed: Floats = vectors * np.sign(largest)
-    return signed
+    return vectors * np.sign(largest)
 
 
 def whiten(x: Floats, rotation: Floats) -> tuple[Floats, Floats]:

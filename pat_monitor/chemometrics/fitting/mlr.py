@@ -32,7 +32,7 @@ class Regression:
     names: list[str]
     problem: Problem
     solution: Solution
-    selection: tuple[SelectionStep, ...]
+    selection: list[SelectionStep]
 
 
 def term_name(design: Design, term: Term) -> str:
@@ -91,13 +91,9 @@ def regress(design: Design, recipe: Recipe, *, final: bool) -> Regression:
     if recipe.priors:
         problem = _with_priors(problem, design, terms, recipe)
 
-    selection: tuple[SelectionStep, ...] = ()
+    selection: list[SelectionStep] = []
     if recipe.select:
-        chosen, moves = select_terms(problem, recipe)
-        for move in moves:
-            sign = "+" if move.added else "-"
-            change = "" if move.term is None else f"{sign} {term_name(design, terms[move.term])}"
-            selection += (SelectionStep(change=change, score=move.score, p=move.p),)
+        chosen, selection = select_terms(problem, recipe, lambda place: term_name(design, terms[place]))
         terms = [terms[place] for place in chosen]
         mean, sd = (None if part is None else part[chosen] for part in (problem.prior_mean, problem.prior_sd))
         problem = replace(problem, terms=columns[:, chosen], prior_mean=mean, prior_sd=sd)

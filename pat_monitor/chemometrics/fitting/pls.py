@@ -46,8 +46,7 @@ def _dominant(symmetric: Floats) -> Floats:
 
 
 def _inverse_length(squares: Floats, floor: Floats) -> Floats:
-    inverse: Floats = np.where(squares > floor, squares, np.inf)[:, None] ** -0.5
-    return inverse
+    return np.where(squares > floor, squares, np.inf)[:, None] ** -0.5
 
 
 def batches_folds(samples: int, variables: int, *, scale: bool) -> bool:

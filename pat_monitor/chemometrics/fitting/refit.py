@@ -15,7 +15,6 @@ from pat_monitor.chemometrics.fitting.fit import fit
 from pat_monitor.chemometrics.fitting.validation import Progress, no_progress
 from pat_monitor.chemometrics.recipe import Recipe
 from pat_monitor.chemometrics.samples import Samples
-from pat_monitor.chemometrics.scores import Scores
 from pat_monitor.chemometrics.status import OUTLIER, UNUSABLE
 from pat_monitor.errors import InputError
 
@@ -103,7 +102,7 @@ def refit(
     assert old.samples is not None
     columns = [[known.name for known in old.properties].index(name) for name in samples.targets]
     floors = np.array([old.properties[column].error or 0.0 for column in columns])
-    old_scores = _score(old, samples)
+    old_scores = old.score(samples)
     old_errors = old_scores.predictions[:, columns] - references
     complete = np.isfinite(references.sum(axis=1))
     seen = _among(samples, old.samples) | np.isin(samples.labels, old.samples.labels)
@@ -116,19 +115,17 @@ def refit(
         kept = tuple(label for label in recipe.exclude if label in labels)
         return fit(joined, replace(recipe, exclude=kept), progress=progress)
 
-    def errors_of(calibration: Calibration) -> Floats:
-        return _score(calibration, samples).predictions - references
-
     # A lab value is wrong if both calibrations miss it, and neither misses the values around it.
     # The pairs that are held out have no say in what is fitted, not even as neighbours.
     wrong, early = np.zeros(references.shape, bool), np.arange(len(samples)) < split
     wrong[early] = stand_out(old_errors[early], floors)
     suspect = wrong.any(axis=1)
     new = fit_with(usable & early & ~suspect)
-    wrong[early] &= stand_out(errors_of(new)[early], floors)
+    wrong[early] &= stand_out((new.score(samples).predictions - references)[early], floors)
     if (wrong.any(axis=1) != suspect).any():
         new = fit_with(usable & early & ~wrong.any(axis=1))
-    new_scores, new_errors = _score(new, samples), errors_of(new)
+    new_scores = new.score(samples)
+    new_errors = new_scores.predictions - references
     wrong[split:] = stand_out(old_errors[split:], floors) & stand_out(new_errors[split:], floors)
 
     comparisons = []
@@ -233,11 +230,6 @@ def _corrected(learner: Learner, features: Features, values: Floats, rows: Ints)
         errors.append(own.frozen[0] + learner.correction.apply(own)[0][0] - values[row])
         learner = learner.learn(own, float(values[row]))
     return np.array(errors)
-
-
-def _score(calibration: Calibration, samples: Samples) -> Scores:
-    scorer = calibration.bind(axis=samples.axis, points=None, tags=samples.tags)
-    return scorer.score(samples.spectra, samples.tag_values)
 
 
 def _references(samples: Samples) -> Floats:

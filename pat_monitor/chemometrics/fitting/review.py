@@ -96,7 +96,7 @@ def summarise(trial: Trial, model: Model, validation: CrossValidation | None) ->
         y_explained=y_explained,
         vip=vip,
         condition=condition,
-        selection=regression.selection if regression else (),
+        selection=tuple(regression.selection) if regression else (),
         suspects=suspects,
     )
 
@@ -170,8 +170,7 @@ def _suspects(trial: Trial, model: Model, validation: CrossValidation) -> tuple[
 
 def score_samples(calibration: Calibration, samples: Samples) -> ScoredSamples:
     """Score samples as the daemon would, beside their references for the calibration's properties."""
-    scorer = calibration.bind(axis=samples.axis, points=None, tags=samples.tags)
-    scores = scorer.score(samples.spectra, samples.tag_values)
+    scores = calibration.score(samples)
     if (scores.status & UNUSABLE).all():
         raise InputError(
             "none of the samples can be scored: each is flat, or has an empty or infinite value."

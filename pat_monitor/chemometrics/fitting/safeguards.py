@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtrit
 
-from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.arrays import Floats, rms
 from pat_monitor.chemometrics.calibration import Calibration, Envelope, Property, TagEstimate
 from pat_monitor.chemometrics.model import PREDICTIONS
 
@@ -23,14 +23,8 @@ def envelope_of(spectra: Floats | None) -> Envelope | None:
 def with_accuracy(known: Property, y: Floats, errors: Floats, sigma: float, dof: float) -> Property:
     """Add the range of the references `y`, the RMS of `errors`, and the interval for a noise of `sigma`."""
     dof = max(dof, 1.0)
-    return replace(
-        known,
-        low=y.min(),
-        high=y.max(),
-        error=float(np.sqrt(np.mean(errors**2))),
-        dof=dof,
-        interval=float(stdtrit(dof, 0.975) * sigma),
-    )
+    interval = float(stdtrit(dof, 0.975) * sigma)
+    return replace(known, low=y.min(), high=y.max(), error=rms(errors), dof=dof, interval=interval)
 
 
 def noise_of(errors: Floats, leverage: Floats) -> float:

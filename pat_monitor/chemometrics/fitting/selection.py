@@ -1,6 +1,7 @@
 """Forward, backward and stepwise selection of MLR terms. Each step weighs all candidates in one product."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import fdtrc
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.fitting.least_squares import Problem
 from pat_monitor.chemometrics.recipe import Recipe
+from pat_monitor.chemometrics.summary import SelectionStep
 
 _COLLINEAR = 1e-12  # a candidate with less of its variance left than this adds nothing
 _BATCH = 64  # candidates whose left-out errors are found together, in the processor's cache
@@ -19,9 +21,9 @@ _EXACT = 1e-24  # a residual sum of squares below this share of the total is rou
 class Move:
     """The addition or removal of one term."""
 
-    term: int | None  # None for the starting model
-    added: bool = True
-    score: float | None  # the criterion afterwards, or the partial F
+    term: int
+    added: bool
+    score: float  # the criterion afterwards, or the partial F
     p: float | None = None
 
 
@@ -120,8 +122,10 @@ def _press(residuals: Floats, hat: Floats) -> Floats:
     return press
 
 
-def select_terms(problem: Problem, recipe: Recipe) -> tuple[list[int], list[Move]]:
-    """Return the chosen columns of `problem.terms`, and the moves that led to them."""
+def select_terms(
+    problem: Problem, recipe: Recipe, name: Callable[[int], str]
+) -> tuple[list[int], list[SelectionStep]]:
+    """Return the chosen columns of `problem.terms`, and the steps that led to them, each with its `name`."""
     columns, _ = problem.standardised()
     samples, candidates = columns.shape
     y = (problem.y - problem.centre(problem.y))[:, 0] * np.sqrt(problem.weights)
@@ -132,8 +136,8 @@ def select_terms(problem: Problem, recipe: Recipe) -> tuple[list[int], list[Move
     room = max(samples - 1 - problem.intercept, 0)
     most = min(recipe.max_terms or (max(samples // 5, 1) if crowded else candidates), room)
 
-    def in_units(score: float | None) -> float | None:
-        if score is None or recipe.criterion == "f":
+    def in_units(score: float) -> float:
+        if recipe.criterion == "f":
             return score
         if recipe.criterion == "cv":
             return length * math.sqrt(score / samples)
@@ -145,17 +149,18 @@ def select_terms(problem: Problem, recipe: Recipe) -> tuple[list[int], list[Move
         start = candidates if candidates <= room else min(max(2 * most, 1), room)
         if start == candidates and np.linalg.svd(columns, compute_uv=False).min() ** 2 > _COLLINEAR:
             model.restart(list(range(candidates)))
-        while len(model.chosen) < start and (move := model.best(add=True)) and move.term is not None:
+        while len(model.chosen) < start and (move := model.best(add=True)):
             model.add(move.term)
     model.criterion, seen = recipe.criterion, {frozenset(model.chosen)}
-    moves = [Move(term=None, score=None if recipe.criterion == "f" else in_units(model.score()))]
-    while (move := _next_move(model, recipe, most)) and move.term is not None:
+    steps = [SelectionStep(change="", score=None if recipe.criterion == "f" else in_units(model.score()))]
+    while move := _next_move(model, recipe, most):
         if (chosen := frozenset(model.chosen) ^ {move.term}) in seen:
             break
         seen.add(chosen)
         (model.add if move.added else model.remove)(move.term)
-        moves.append(Move(term=move.term, added=move.added, score=in_units(move.score), p=move.p))
-    return sorted(model.chosen), moves
+        change = f"{'+' if move.added else '-'} {name(move.term)}"
+        steps.append(SelectionStep(change=change, score=in_units(move.score), p=move.p))
+    return sorted(model.chosen), steps
 
 
 def _next_move(model: _Model, recipe: Recipe, most: int) -> Move | None:
@@ -167,7 +172,5 @@ def _next_move(model: _Model, recipe: Recipe, most: int) -> Move | None:
         if removal and (removal.p or 0) > recipe.p_remove:
             return removal
         return addition if addition and (addition.p or 0) < recipe.p_enter else None
-    better = [
-        (m.score, m) for m in (removal, addition) if m and m.score is not None and m.score < model.score()
-    ]
-    return min(better, key=lambda pair: pair[0])[1] if better else None
+    better = [move for move in (removal, addition) if move and move.score < model.score()]
+    return min(better, key=lambda move: move.score, default=None)

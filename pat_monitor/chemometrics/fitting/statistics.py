@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.arrays import Floats, rms
 from pat_monitor.chemometrics.fitting.mlr import Regression
 from pat_monitor.chemometrics.model import Model
 from pat_monitor.chemometrics.summary import Accuracy, Anova, Coefficient, PropertySummary
@@ -29,7 +29,7 @@ def accuracy(predictions: Floats, references: Floats) -> Accuracy | None:
     about, predicted = about - about.mean(), predicted - predicted.mean()
     return Accuracy(
         samples=len(errors),
-        rmse=math.sqrt(np.mean(errors**2)),
+        rmse=rms(errors),
         bias=errors.mean(),
         sep=number(errors.std(ddof=1)) if len(errors) > 1 else None,
         r2=number(1 - errors @ errors / (about @ about)),
@@ -57,7 +57,7 @@ def describe_fit(
     internal = weighted**2 / (rss / dof * (1 - hat))
     fit = accuracy(y - residuals, y)
     assert fit is not None
-    shapiro = _shapiro(weighted)
+    shapiro_w, shapiro_p = _shapiro(weighted)
     return PropertySummary(
         name=name,
         sec=number(np.sqrt(rss / dof)),
@@ -72,8 +72,8 @@ def describe_fit(
             f=number(f),
             p=number(special.fdtrc(parameters - centred, dof, f)),
         ),
-        shapiro_w=shapiro[0],
-        shapiro_p=shapiro[1],
+        shapiro_w=shapiro_w,
+        shapiro_p=shapiro_p,
         studentized=np.sign(weighted) * np.sqrt(internal * (dof - 1) / (dof - internal)),
         cooks_distance=internal * hat / ((1 - hat) * parameters),
     )

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import stdtrit
 
-from pat_monitor.chemometrics.arrays import Bools, Floats, Ints
+from pat_monitor.chemometrics.arrays import Bools, Floats, Ints, rms
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.fitting import limits, safeguards
 from pat_monitor.chemometrics.fitting.folds import make_folds
@@ -170,7 +170,7 @@ def _require_pairs(calibration: Calibration, before: Floats, after: Floats, corr
     if not calibration.properties and not vary_together:
         raise InputError(f"the two instruments' spectra don't vary together. {advice}")
     for column, known in enumerate(calibration.properties, PREDICTIONS):
-        difference, spread = np.sqrt(np.mean((after - before)[:, column] ** 2)), before[:, column].std()
+        difference, spread = rms((after - before)[:, column]), before[:, column].std()
         is_small = vary_together and difference <= 2 * (known.error or 0.0)
         if not (is_small or difference <= np.sqrt(_MOST_UNEXPLAINED) * spread):
             raise InputError(

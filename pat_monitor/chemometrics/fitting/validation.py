@@ -108,8 +108,7 @@ class Trial:
         else:
             splits = self.splits(folds, "Cross-validating")
             predicted = np.concatenate([latent.predict_each_size(*s, recipe, most) for s in splits], axis=1)
-        errors: Floats = predicted - design.y[folds.rows]
-        return errors
+        return predicted - design.y[folds.rows]
 
     def choose_components(self, errors: Floats) -> int:
         return self.recipe.components or int(self._fewest(self.relative_press(errors))) + 1

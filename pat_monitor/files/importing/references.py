@@ -5,39 +5,28 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import fdtri
 
-from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.arrays import Floats, rms
 from pat_monitor.chemometrics.calibration import Calibration
 from pat_monitor.chemometrics.samples import Samples
 
 FEWEST_REFERENCES = 5  # for anything finer than a gross miss
 
 
-def predict_samples(calibration: Calibration, samples: Samples) -> Floats:
-    """Return (samples, properties), with NaN for a sample that can't be scored."""
-    scorer = calibration.bind(axis=samples.axis, points=None, tags=samples.tags)
-    return scorer.score(samples.spectra, samples.tag_values).predictions
-
-
 def paired(calibration: Calibration, samples: Samples) -> Iterator[tuple[str, Floats, Floats]]:
     """Yield the name, predictions and references of each property that has at least three references."""
     if samples.references is None:
         return
-    predictions, names = predict_samples(calibration, samples), [p.name for p in calibration.properties]
+    predictions, names = calibration.score(samples).predictions, [p.name for p in calibration.properties]
     for name, y in zip(samples.targets, samples.references.T, strict=True):
         predicted = predictions[:, names.index(name)]
         if (known := np.isfinite(predicted - y)).sum() > 2:
             yield name, predicted[known], y[known]
 
 
-def miss(predicted: Floats, y: Floats) -> float:
-    """Return the root mean square error."""
-    return float(np.sqrt(np.mean((predicted - y) ** 2)))
-
-
 def gross_miss(calibration: Calibration, samples: Samples) -> str | None:
     """Say which property the model predicts worse than the references' mean does, if any."""
     for name, predicted, y in paired(calibration, samples):
-        if (error := miss(predicted, y)) > (spread := y.std(ddof=1)):
+        if (error := rms(predicted - y)) > (spread := y.std(ddof=1)):
             return (
                 f"misses the references of {name} by {error:.3g}, more than their own spread ({spread:.3g})"
             )
@@ -53,8 +42,8 @@ def systematic_miss(calibration: Calibration, samples: Samples) -> str | None:
     for name, predicted, y in paired(calibration, samples):
         if len(y) < FEWEST_REFERENCES or not np.ptp(predicted):
             continue
-        error, dof = miss(predicted, y), len(y) - 2
-        scatter = miss(np.polynomial.Polynomial.fit(predicted, y, 1)(predicted), y)
+        error, dof = rms(predicted - y), len(y) - 2
+        scatter = rms(np.polynomial.Polynomial.fit(predicted, y, 1)(predicted) - y)
         beyond_chance = np.sqrt(1 + 2 * fdtri(2, dof, 0.999) / dof)  # the F test of bias and slope together
         if error > max(2.0, beyond_chance) * scatter and error > 0.1 * y.std():
             return (

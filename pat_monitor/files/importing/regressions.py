@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.arrays import Floats, rms
 from pat_monitor.chemometrics.calibration import Calibration, Property
 from pat_monitor.chemometrics.fitting.finish import finish_calibration
 from pat_monitor.chemometrics.fitting.preprocessing import Direction
@@ -119,7 +119,7 @@ def _choose(
 def _error(calibration: Calibration, samples: Samples | None) -> float:
     """Return the mean error, each property's in units of its spread; infinite with too few references."""
     errors = [
-        references.miss(predicted, y) / y.std()
+        rms(predicted - y) / y.std()
         for _, predicted, y in (() if samples is None else references.paired(calibration, samples))
         if len(y) >= references.FEWEST_REFERENCES and np.ptp(y)
     ]
@@ -127,11 +127,10 @@ def _error(calibration: Calibration, samples: Samples | None) -> float:
 
 
 def _alike(one: Calibration, other: Calibration, samples: Samples) -> bool:
-    ours, theirs = (references.predict_samples(calibration, samples) for calibration in (one, other))
+    ours, theirs = one.score(samples).predictions, other.score(samples).predictions
     usable = np.isfinite(ours - theirs).all(axis=1)
-    return not usable.any() or bool(
-        (np.abs(ours - theirs)[usable] <= _ALIKE * ours[usable].std(axis=0)).all()
-    )
+    ours, theirs = ours[usable], theirs[usable]
+    return not len(ours) or bool((np.abs(ours - theirs) <= _ALIKE * ours.std(axis=0)).all())
 
 
 def _ask_direction(wanted: Floats, samples: Samples | None) -> str:

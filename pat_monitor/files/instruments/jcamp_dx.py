@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from itertools import repeat
 from typing import IO
 
 import numpy as np
@@ -147,8 +146,8 @@ def _line(tokens: list[str], most: int) -> tuple[list[float], bool]:
         elif kind == "difference":
             values.append(values[-1] + (step := number))
         else:
-            for change in repeat(step or 0.0, int(number) - 1):
-                values.append(values[-1] + change)
+            for _ in range(int(number) - 1):
+                values.append(values[-1] + (step or 0.0))
     if not values:
         raise Damaged("a line of its data has no numbers")
     return values, step is not None
