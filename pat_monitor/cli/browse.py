@@ -79,7 +79,7 @@ async def _browse(server: "Server", may_be_open: bool, state_dir: Path, start: s
         advised = next(word for word, mode in channel.MODES.items() if mode in modes)
         server = server.model_copy(update={"security": "none"})
     if server.security != "none" or server.user:
-        await ask_to_trust("plant", server, state_dir / "pki", None)
+        await ask_to_trust(server, state_dir / "pki", None)
     async with Session("plant", server, state_dir / "pki") as session:
         variables, cut_short = await browsing.survey(session, node_id(start, session.namespaces), limit)
         tables = browsing.stream_tables(browsing.spectra(variables), session.namespaces)

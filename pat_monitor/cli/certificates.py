@@ -54,7 +54,7 @@ def certificate(config: Path, renew: bool, days: int) -> None:
     click.echo("Add it to each server's trust list.")
 
 
-async def ask_to_trust(name: str, server: "Server", pki_dir: Path, expected: str | None) -> None:
+async def ask_to_trust(server: "Server", pki_dir: Path, expected: str | None) -> None:
     """Show a server's certificate, and trust it if the user agrees or it has the `expected` fingerprint."""
     from pat_monitor.opcua import channel, trust
 
@@ -92,6 +92,6 @@ def trust_command(config: Path, server: str, fingerprint: str | None) -> None:
     if server not in site.servers:
         raise InputError(f"{config} has no server {server!r}, only: {', '.join(site.servers) or 'none'}")
     try:
-        asyncio.run(ask_to_trust(server, site.servers[server], site.pki_dir, fingerprint))
+        asyncio.run(ask_to_trust(site.servers[server], site.pki_dir, fingerprint))
     except FAULTS as error:
         raise InputError(f"{site.servers[server].url}: {explain(error)}") from None

@@ -56,9 +56,8 @@ def _sample_options(command: Callable[..., Any]) -> Callable[..., Any]:
         **values: Any,
     ) -> Any:
         stream, time = client.stream(stream), zoned_time(sampled, time_zone)
-        return command(
-            client, stream, {"property": chosen_property(client, stream, name), "sampled": time}, **values
-        )
+        sample = {"property": chosen_property(client, stream, name), "sampled": time}
+        return command(client, stream, sample, **values)
 
     return with_sample
 

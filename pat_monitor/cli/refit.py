@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+import pat_monitor
 from pat_monitor.cli.calibrate import DESTINATION, check_destinations, progress_bar
 from pat_monitor.cli.config_options import chosen_stream, config_argument, period_options, stream_option
 from pat_monitor.errors import InputError
 
 if TYPE_CHECKING:
-    from pat_monitor.chemometrics.calibration import Calibration
-    from pat_monitor.chemometrics.recipe import Recipe
+    from pat_monitor import Calibration, Recipe
     from pat_monitor.monitoring.calibration_set import CalibrationSet
 
 
@@ -95,9 +95,7 @@ def refit(
         click.echo(f"Warning: {warning}", err=True)
     click.echo(f"\nWrote {output}")
     if report:
-        from pat_monitor.report.calibration import calibration_report
-
-        report.write_text(calibration_report(result.candidate, output.name), encoding="utf-8")
+        report.write_text(pat_monitor.calibration_report(result.candidate, output.name), encoding="utf-8")
         click.echo(f"Wrote {report}")
     click.echo(refit_text.next_steps(old, result, config, name, output, title if chosen.by_batch else None))
 

@@ -1,9 +1,11 @@
 """`replay`: recorded readings and lab values through the monitor's own core."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -72,9 +74,6 @@ def replay(
 
     Options come before a configuration's settings. The monitor may be running, and its store is not changed.
     """
-    import logging
-    from tempfile import TemporaryFile
-
     from pat_monitor.files.csv_output import whole_csv
     from pat_monitor.replay.run import Run
     from pat_monitor.replay.stored import stored_script
@@ -82,29 +81,23 @@ def replay(
     from pat_monitor.store.store import Store
 
     configured = file.suffix.lower() == ".toml"
-    faults = [
-        (
-            not configured and not table,
-            "a calibration needs a TABLE of readings. Or name a .toml configuration.",
-        ),
-        (
-            not configured and table and not lab,
-            "give the lab values with --lab, or use `pat-monitor predict`.",
-        ),
-        (not configured and stream, "--stream is for a .toml configuration."),
-        (
-            configured and lab and not table,
-            "--lab needs a TABLE of readings. The store has its own lab values.",
-        ),
-        (not table and options != DEFAULTS, "the options for reading tables need a TABLE."),
-        (
-            not lab
-            and {lab_delay, sample_point, lab_time_zone, lab_time_column, lab_sheet, *options.only} != {None},
-            "the options for a lab table need --lab.",
-        ),
-        (not 0 <= (lab_delay or 0) <= 1e9, "--lab-delay must be a number of seconds, zero or more."),
-    ]
-    raise_problems("replay", [text for found, text in faults if found])
+    problems = []
+    if not configured and not table:
+        problems.append("a calibration needs a TABLE of readings. Or name a .toml configuration.")
+    if not configured and table and not lab:
+        problems.append("give the lab values with --lab, or use `pat-monitor predict`.")
+    if not configured and stream:
+        problems.append("--stream is for a .toml configuration.")
+    if configured and lab and not table:
+        problems.append("--lab needs a TABLE of readings. The store has its own lab values.")
+    if not table and options != DEFAULTS:
+        problems.append("the options for reading tables need a TABLE.")
+    for_lab = {lab_delay, sample_point, lab_time_zone, lab_time_column, lab_sheet, *options.only}
+    if not lab and for_lab != {None}:
+        problems.append("the options for a lab table need --lab.")
+    if not 0 <= (lab_delay or 0) <= 1e9:
+        problems.append("--lab-delay must be a number of seconds, zero or more.")
+    raise_problems("replay", problems)
     check_destinations([output, report], [file, table, lab], csv=output)
     chosen = {key: value for key, value in choices.items() if value is not None}
     setup = _setup(file, configured, stream, chosen, has_lab=bool(lab), resample=resample)
@@ -166,13 +159,9 @@ def _columns(run: "Run", recording: "Recording | None", *, shadow: bool, named: 
         if recording:
             table = replace(table, results=replace(table.results, time_us=recording.times_us[indexes]))
             ids = recording.ids and [recording.ids[index] for index in indexes]
-        names = {
-            "batch": [row.batch or "" for row in rows],
-            "calibration": [
-                run.calibrations[row.calibration].name if row.calibration else "" for row in rows
-            ],
-        }
-        yield table.columns(ids=ids, extra=names if named else None)
+        names = [run.calibrations[row.calibration].name if row.calibration else "" for row in rows]
+        extra = {"batch": [row.batch or "" for row in rows], "calibration": names}
+        yield table.columns(ids=ids, extra=extra if named else None)
 
 
 def _tell(findings: "Findings") -> None:

@@ -24,15 +24,7 @@ def status(client: Client, stream: str | None, as_json: bool) -> None:
     print_table(
         ("stream", "health", "last reading", "property", "value", "unit", "95% interval", "trusted"),
         (
-            (
-                *(one["name"], one["health"], to_second(one["last_reading"])),
-                *(known["name"], known["value"], known["unit"], interval(known)),
-                None
-                if known["value"] is None
-                else "yes"
-                if known["trusted"]
-                else f"NO: {', '.join(known['reasons'])}",
-            )
+            (one["name"], one["health"], to_second(one["last_reading"]), *_prediction(known))
             for one in ([answer] if stream else answer["streams"])
             for known in one["properties"] or [_NO_PROPERTY]
         ),
@@ -54,6 +46,13 @@ def status(client: Client, stream: str | None, as_json: bool) -> None:
     if active or unseen:
         say("")
         say(f"Alarms: {active} active, {unseen} unacknowledged. `pat-monitor alarms` lists them.")
+
+
+def _prediction(known: dict[str, Any]) -> tuple[object, ...]:
+    trusted = None
+    if known["value"] is not None:
+        trusted = "yes" if known["trusted"] else f"NO: {', '.join(known['reasons'])}"
+    return known["name"], known["value"], known["unit"], interval(known), trusted
 
 
 def _correction(known: dict[str, Any]) -> tuple[object, ...]:
