@@ -31,6 +31,7 @@ class Chapter:
 def page(title: str, sections: Sequence[Chapter], *, subtitle: str = "", warnings: Sequence[str] = ()) -> str:
     """Return the HTML. All text is escaped."""
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    template = jinja2.Template(source, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    template = environment.from_string(source)
     shown = [part for part in sections if part.plots or any(listing.cells for listing in part.listings)]
     return template.render(title=title, subtitle=subtitle, warnings=warnings, sections=shown)
