@@ -4,7 +4,7 @@ import os
 import secrets
 from codecs import BOM_UTF8
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import orjson
@@ -46,11 +46,6 @@ class CalibrationFile:
 
 
 _ADAPTER = TypeAdapter(CalibrationFile)  # like any record, it is built on first use
-
-
-def json_schema() -> dict[str, Any]:
-    """Return the JSON Schema that ships as calibration.schema.json."""
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_ADAPTER.json_schema()}
 
 
 def load_calibration(path: str | os.PathLike[str], *, samples: bool = True) -> Calibration:

@@ -7,9 +7,10 @@ from pathlib import Path
 import jsonschema
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 
 from pat_monitor import InputError, Prior, Recipe, Status, fit, load_calibration, save_calibration, transfer
-from pat_monitor.files.calibration_file import calibration_bytes, json_schema, parse_calibration
+from pat_monitor.files.calibration_file import CalibrationFile, calibration_bytes, parse_calibration
 from tests.calibration.cases import close, mixtures, predict, process
 from tests.support.parts import ROOT
 
@@ -57,7 +58,9 @@ def test_a_moved_calibration_is_saved():
 
 
 def test_the_shipped_schema_is_current():
-    assert json_schema() == SCHEMA, "write json_schema() to pat_monitor/files/calibration.schema.json"
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    current = dialect | TypeAdapter(CalibrationFile).json_schema()
+    assert current == SCHEMA, "write the current schema to pat_monitor/files/calibration.schema.json"
 
 
 def test_the_documented_example_loads():
