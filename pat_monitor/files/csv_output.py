@@ -5,7 +5,6 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -84,42 +83,33 @@ def _text_cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-@dataclass(frozen=True, kw_only=True)
-class PropertyColumns:
-    """One property's predictions and their intervals, for a block of result rows."""
+def _row_labels(times_us: Ints | None, ids: Sequence[str] | None) -> Iterator[tuple[str, Column]]:
+    if times_us is not None:
+        yield "timestamp", time_column(times_us)
+    if ids is not None:
+        yield "sample_id", ids
 
-    name: str
-    value: Floats
-    low: Floats
-    high: Floats
-    frozen: Floats | None = None  # with drift correction
+
+def property_columns(name: str, value: Floats, half_width: Floats) -> list[tuple[str, Column]]:
+    """Lay out one property's predictions and their intervals."""
+    return [(name, value), (f"{name}_low", value - half_width), (f"{name}_high", value + half_width)]
 
 
 def result_columns(
     *,
-    times_us: Ints | None = None,
-    ids: Sequence[str] | None = None,
-    properties: Sequence[PropertyColumns],
-    q: Floats | None = None,
-    q_limit: Floats | float | None = None,
-    t2: Floats | None = None,
-    t2_limit: Floats | float | None = None,
-    leverage: Floats | None = None,
+    times_us: Ints | None,
+    ids: Sequence[str] | None,
+    properties: Columns,
+    diagnostics: Mapping[str, Floats | None],
+    limits: Mapping[str, Floats | float],
     status: Ints,
-    extra: Mapping[str, Column] | None = None,
+    extra: Mapping[str, Column] | None,
 ) -> Columns:
-    """Lay out results for `CsvWriter`. A diagnostic or limit that is None gets empty cells."""
-    columns: list[tuple[str, Column]] = []
-    if times_us is not None:
-        columns.append(("timestamp", time_column(times_us)))
-    if ids is not None:
-        columns.append(("sample_id", ids))
-    for one in properties:
-        columns += [(one.name, one.value), (f"{one.name}_low", one.low), (f"{one.name}_high", one.high)]
-        if one.frozen is not None:
-            columns.append((f"{one.name}_frozen", one.frozen))
-    diagnostics = {"q": q, "q_limit": q_limit, "t2": t2, "t2_limit": t2_limit, "leverage": leverage}
-    for name, values in diagnostics.items():
+    """Lay out results for `CsvWriter`. A diagnostic or limit that is absent gets empty cells."""
+    columns = [*_row_labels(times_us, ids), *properties]
+    shown = {**diagnostics, **{f"{name}_limit": limit for name, limit in limits.items()}}
+    for name in ("q", "q_limit", "t2", "t2_limit", "leverage"):
+        values = shown.get(name)
         columns.append((name, np.full(len(status), np.nan if values is None else values, np.float64)))
     columns.append(("status", [status_text(bits) for bits in status.tolist()]))
     return [*columns, *(extra or {}).items()]
@@ -131,11 +121,7 @@ def axis_names(axis: Floats) -> list[str]:
 
 def table_columns(table: Table) -> Iterator[Columns]:
     """Lay out a table in blocks. A column with a cell such as `<0.05` stays as it was written."""
-    columns: list[tuple[str | Sequence[str], Column]] = []
-    if table.times_us is not None:
-        columns.append(("timestamp", time_column(table.times_us)))
-    if table.ids is not None:
-        columns.append(("sample_id", table.ids))
+    columns: list[tuple[str | Sequence[str], Column]] = [*_row_labels(table.times_us, table.ids)]
     for name in table.cells:
         if name not in (*table.time_names, table.id_name):
             numbers, cells = table.columns.get(name), table.written(name)

@@ -16,7 +16,6 @@ import numpy as np
 from pat_monitor.chemometrics.arrays import Ints
 from pat_monitor.errors import InputError
 from pat_monitor.files import instruments, limits, names
-from pat_monitor.files.binding import bind_table
 from pat_monitor.files.delimited import text_sheet
 from pat_monitor.files.header import find_header
 from pat_monitor.files.joining import join_blocks, on_axis_of
@@ -31,7 +30,7 @@ from pat_monitor.files.time_columns import joined_times
 from pat_monitor.files.times import certain, is_time, needs_context, read_times, with_header_zone, zone_of
 from pat_monitor.files.unclear import located
 
-__all__ = ["ReadOptions", "Table", "bind_table", "read_table", "stream_table"]
+__all__ = ["ReadOptions", "Table", "read_table", "stream_table"]
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".dpt", ".prn", ".asc")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

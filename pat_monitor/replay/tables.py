@@ -13,8 +13,9 @@ from pat_monitor.chemometrics.arrays import Floats, Ints
 from pat_monitor.config.folders import Folder, LabFolder
 from pat_monitor.errors import InputError
 from pat_monitor.files.lab_tables import read_lab
+from pat_monitor.files.predictions import bind_table
 from pat_monitor.files.read_options import ReadOptions
-from pat_monitor.files.tables import Table, bind_table, stream_table
+from pat_monitor.files.tables import Table, stream_table
 from pat_monitor.monitoring.setup import Setup
 from pat_monitor.replay.player import reported
 from pat_monitor.replay.script import Script, only_stream, reading_tags

@@ -8,7 +8,7 @@ import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.calibration import Calibration
-from pat_monitor.files.csv_output import Column, Columns, PropertyColumns, result_columns
+from pat_monitor.files.csv_output import Column, Columns, property_columns, result_columns
 from pat_monitor.monitoring.results import Results
 from pat_monitor.store.readings import Row, results_of
 
@@ -24,27 +24,16 @@ class ResultsTable:
     def columns(
         self, *, ids: Sequence[str] | None = None, extra: Mapping[str, Column] | None = None
     ) -> Columns:
-        results = self.results
-        low, high = results.value - results.half_width, results.value + results.half_width
-        properties = [
-            PropertyColumns(
-                name=name,
-                value=results.value[:, n],
-                low=low[:, n],
-                high=high[:, n],
-                frozen=results.frozen[:, n],
-            )
-            for n, name in enumerate(self.names)
-        ]
+        results, properties = self.results, []
+        for n, name in enumerate(self.names):
+            properties += property_columns(name, results.value[:, n], results.half_width[:, n])
+            properties.append((f"{name}_frozen", results.frozen[:, n]))
         return result_columns(
             times_us=results.time_us,
             ids=ids,
             properties=properties,
-            q=results.diagnostics["q"],
-            q_limit=self.limits["q"],
-            t2=results.diagnostics["t2"],
-            t2_limit=self.limits["t2"],
-            leverage=results.diagnostics["leverage"],
+            diagnostics=results.diagnostics,
+            limits=self.limits,
             status=results.status,
             extra=extra,
         )
