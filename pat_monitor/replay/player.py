@@ -48,10 +48,9 @@ class Player:
     def stream(self) -> RunningStream:
         return self.station.streams[self._name]
 
-    def play(self, labs: Iterable[LabValue | Event]) -> Iterator[list[Row]]:
+    def play(self, events: Iterable[Event]) -> Iterator[list[Row]]:
         """Yield each block's results."""
-        events = [one if isinstance(one, Event) else reported(one) for one in labs]
-        events.sort(key=lambda event: event.time_us)
+        events = sorted(events, key=lambda event: event.time_us)
         drawn_us = (
             one.what.sampled_us if isinstance(one.what, LabValue) else LATEST_US for one in events[::-1]
         )

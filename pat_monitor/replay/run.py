@@ -28,9 +28,11 @@ from pat_monitor.store.lab_log import lab_entries
 from pat_monitor.store.readings import Row, results_of
 from pat_monitor.store.store import Store
 
+_MISFIT = Status.WRONG_AXIS | Status.WRONG_LENGTH
+
 
 class Run:
-    """`scratch` is an empty store. Take all the `results`, and then the `findings`."""
+    """One replay of a script into the empty store `scratch`. Take all `results`, then the `findings`."""
 
     def __init__(self, script: Script, scratch: Store) -> None:
         self._script, self._store = script, scratch
@@ -114,17 +116,14 @@ class Run:
 
     def _doubts(self, entries: dict[str, list[LabEntry]], holds: Sequence[Hold | None]) -> Iterator[str]:
         script, state = self._script, self._player.stream.state
-        unusable = sum(count for status, count in state.statuses.items() if status & UNUSABLE)
-        if (
-            any(status & (Status.WRONG_AXIS | Status.WRONG_LENGTH) for status in state.statuses)
-            and state.misfit
-        ):
+        if state.misfit and any(status & _MISFIT for status in state.statuses):
             yield f"Some readings don't suit a calibration: {state.misfit}"
-        elif unusable == sum(state.statuses.values()):
+        elif all(status & UNUSABLE for status, count in state.statuses.items() if count):
             yield f"No reading could be used. {state.misfit or 'Their status says why.'}"
         sampled_us = [one.sampled_us for found in entries.values() for one in found]
         if not sampled_us:
-            yield from ["There are no lab values in this period, so nothing was corrected."] * bool(entries)
+            if entries:
+                yield "There are no lab values in this period, so nothing was corrected."
             return
         far = sum(hold.lacks_reading for hold in holds if hold)
         if 2 * far > len(holds):

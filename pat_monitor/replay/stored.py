@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -15,7 +16,7 @@ from pat_monitor.files.times import time_text
 from pat_monitor.lab.correction import MONITOR, Key, Track
 from pat_monitor.monitoring.measurements import Layout
 from pat_monitor.monitoring.setup import Setup
-from pat_monitor.replay.player import Action, Event, reported
+from pat_monitor.replay.player import Event, reported
 from pat_monitor.replay.script import Script, only_stream, reading_tags
 from pat_monitor.station.actions import Actions
 from pat_monitor.station.station import Station
@@ -145,27 +146,23 @@ def _actions(store: Store, stream: str, first_us: int) -> Iterator[Event]:
         # The monitor's own resets, at batch changes, follow from the present settings.
         if entry.who == MONITOR:
             continue
-        detail = json.loads(entry.detail)
+        time_us, detail = entry.time_us, json.loads(entry.detail)
         if entry.action == JournalAction.RESET:
-            time_us, action = max(entry.time_us, detail["from_us"] - 1), _reset(entry, detail["from_us"])
+            time_us, action = max(time_us, detail["from_us"] - 1), partial(_reset, entry, detail["from_us"])
         elif entry.action == JournalAction.APPROVED:
-            time_us, action = entry.time_us, _approval(entry)
+            action = partial(_approve, entry)
         elif entry.action == JournalAction.ROLLED_BACK:
             key = Key(stream, detail["calibration"], entry.subject)
-            to_us = store.corrections.revision(key, detail["to"]).time_us
-            time_us, action = entry.time_us, _rollback(entry, to_us)
+            action = partial(_roll_back, entry, store.corrections.revision(key, detail["to"]).time_us)
         else:
             continue
         if time_us >= first_us:
             yield Event(time_us, action, "person")
 
 
-def _reset(entry: JournalEntry, from_us: int) -> Action:
-    def reset(station: Station, now: Now) -> None:
-        if entry.subject in ("", *station.streams[entry.stream].properties):
-            Actions(station, entry.who, entry.why, now).reset(entry.stream, entry.subject or None, from_us)
-
-    return reset
+def _reset(entry: JournalEntry, from_us: int, station: Station, now: Now) -> None:
+    if entry.subject in ("", *station.streams[entry.stream].properties):
+        Actions(station, entry.who, entry.why, now).reset(entry.stream, entry.subject or None, from_us)
 
 
 def _published_track(station: Station, entry: JournalEntry) -> Track | None:
@@ -174,25 +171,17 @@ def _published_track(station: Station, entry: JournalEntry) -> Track | None:
     return station.track(stream, running, entry.subject) if running else None
 
 
-def _approval(entry: JournalEntry) -> Action:
+def _approve(entry: JournalEntry, station: Station, now: Now) -> None:
     """Approve whatever the replay proposes for the property at that time."""
-
-    def approve(station: Station, now: Now) -> None:
-        if (track := _published_track(station, entry)) and track.awaiting_approval:
-            Actions(station, entry.who, entry.why, now).approve(entry.stream, track.awaiting_approval)
-
-    return approve
+    if (track := _published_track(station, entry)) and track.awaiting_approval:
+        Actions(station, entry.who, entry.why, now).approve(entry.stream, track.awaiting_approval)
 
 
-def _rollback(entry: JournalEntry, to_us: int) -> Action:
+def _roll_back(entry: JournalEntry, to_us: int, station: Station, now: Now) -> None:
     """Other settings number the revisions otherwise, so go back to the one in force at the same time."""
-
-    def roll_back(station: Station, now: Now) -> None:
-        if (track := _published_track(station, entry)) and track.subject.lab.moves_value:
-            number = track.revision.number
-            while number and station.store.corrections.revision(track.key, number).time_us > to_us:
-                number -= 1
-            if number < track.revision.number:
-                Actions(station, entry.who, entry.why, now).roll_back(entry.stream, entry.subject, number)
-
-    return roll_back
+    if (track := _published_track(station, entry)) and track.subject.lab.moves_value:
+        number = track.revision.number
+        while number and station.store.corrections.revision(track.key, number).time_us > to_us:
+            number -= 1
+        if number < track.revision.number:
+            Actions(station, entry.who, entry.why, now).roll_back(entry.stream, entry.subject, number)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US, LabValue, Reading
-from pat_monitor.replay.player import Player
+from pat_monitor.replay.player import Player, reported
 from pat_monitor.replay.script import STREAM, default_setup, one_stream
 from pat_monitor.store.export import tabulate
 from pat_monitor.store.store import Store
@@ -39,7 +39,8 @@ def play(labs, settings=None, block=MINUTES, given=None, store=None):
     setup = one_stream(default_setup(calibration, "assay"), STREAM, {"mode": "automatic", **(settings or {})})
     blocks = (given[start : start + block] for start in range(0, len(given), block))
     with Store(None) as scratch:
-        rows = [row for rows in Player(setup, store or scratch, blocks).play(labs) for row in rows]
+        player = Player(setup, store or scratch, blocks)
+        rows = [row for rows in player.play(map(reported, labs)) for row in rows]
     results = tabulate(rows, {calibration.id: calibration}).results
     return np.hstack([results.value, results.frozen, results.half_width])
 

@@ -6,7 +6,7 @@ from pat_simulators.simulation import Simulation
 from pat_monitor import Status
 from pat_monitor.acquisition.events import LabValue, Reading
 from pat_monitor.files.config_file import load_setup
-from pat_monitor.replay.player import Player
+from pat_monitor.replay.player import Player, reported
 from pat_monitor.store.store import Store
 from tests.support.site import START_US, simulated_site
 
@@ -48,6 +48,6 @@ def annunciated(setup, blocks, labs=()):
                 found.append((change.alarm.kind, (change.time_us - START_US) / 3.6e9))
 
         player.station.board.listeners.append(note)
-        for _ in player.play(labs):
+        for _ in player.play(map(reported, labs)):
             pass
         return found
