@@ -37,7 +37,7 @@ def _hash(previous: str, fields: tuple[object, ...]) -> str:
 
 
 class Journal:
-    """Entries are only ever appended."""
+    """The record of every change. Entries are only ever appended."""
 
     def __init__(self, records: Database) -> None:
         self._records = records

@@ -61,19 +61,17 @@ def stored_pairs(
             for pair in store.labs.pairs(stream, store.archive.load(id), *period):
                 if paired_by.get(pair.sampled_us) != id:
                     continue
+                count = len(values[pair.sampled_us])
                 if in_use.by_batch and not _applies(store, stream, in_use, calibration, pair.reading_us):
-                    left_out["it is not known to be of this calibration's batches"] += len(
-                        values[pair.sampled_us]
-                    )
+                    left_out["it is not known to be of this calibration's batches"] += count
                 elif aligned := pair.measurement and align(pair.measurement):
                     kept[pair.sampled_us] = aligned
                 else:
-                    left_out["its spectrum or tags don't suit the calibration"] += len(
-                        values[pair.sampled_us]
-                    )
+                    left_out["its spectrum or tags don't suit the calibration"] += count
         known_us = (t for name in targets for t in store.labs.versions(stream, name, EARLIEST_US, LATEST_US))
         labels = {pair_label(stream, time_us) for time_us in known_us}
-        controls = [store.corrections.decisions(Key(stream, calibration.id, name))[0] for name in targets]
+        keys = [Key(stream, calibration.id, name) for name in targets]
+        reset_us = max(store.corrections.decisions(key)[0].reset_us for key in keys)
     pairs, times_us = None, sorted(kept)
     if times_us:
         spectra, tags = zip(*(kept[time_us] for time_us in times_us), strict=True)
@@ -87,9 +85,7 @@ def stored_pairs(
             ids=tuple(pair_label(stream, time_us) for time_us in times_us),
         )
         pairs = Pairs(samples=samples, times_us=np.array(times_us))
-    return RefitPairs(
-        pairs=pairs, left_out=left_out, labels=labels, reset_us=max(c.reset_us for c in controls)
-    )
+    return RefitPairs(pairs=pairs, left_out=left_out, labels=labels, reset_us=reset_us)
 
 
 def _valid_values(
@@ -124,41 +120,34 @@ def _aligner(calibration: Calibration, resample: bool) -> Align:
     """What puts inputs on the calibration's axis and tags. It gives None for those that can't be scored."""
 
     @cache
-    def prepare(layout: Layout) -> tuple[Scorer, Callable[[Any], Floats]] | None:
+    def scorer_for(layout: Layout) -> Scorer | None:
         try:
-            return bind(calibration, layout, resample=resample), _onto(layout.axis_values, calibration.axis)
+            return bind(calibration, layout, resample=resample)
         except InputError:
             return None
 
     def align(measurement: Measurement) -> tuple[Floats | None, Floats | None] | None:
-        if not (prepared := prepare(measurement.layout)):
-            return None
-        (scorer, onto), (spectrum, tags) = prepared, measurement.layout.unpack(measurement.data, 1)
-        if scorer.score(spectrum, tags).status[0] & (UNUSABLE | Status.ESTIMATED_TAG):
+        layout, axis = measurement.layout, calibration.axis
+        scorer, (spectrum, tags) = scorer_for(layout), layout.unpack(measurement.data, 1)
+        if not scorer or scorer.score(spectrum, tags).status[0] & (UNUSABLE | Status.ESTIMATED_TAG):
             return None
         return (
-            None if calibration.axis is None else onto(spectrum),
-            None if tags is None else tags[:, match_tags(measurement.layout.tags, calibration.tags)],
+            None if axis is None or spectrum is None else _onto(axis, spectrum, layout.axis_values),
+            None if tags is None else tags[:, match_tags(layout.tags, calibration.tags)],
         )
 
     return align
 
 
-def _onto(source: Floats | None, axis: Floats | None) -> Callable[[NDArray[Any]], Floats]:
+def _onto(axis: Floats, spectra: NDArray[Any], source: Floats | None) -> Floats:
     """Points that the source lacks are NaN. The calibration drops them, or it would not have been bound."""
-    if source is None or axis is None:
-        return lambda spectra: spectra.astype(np.float64)
+    if source is None:
+        return spectra.astype(np.float64)
     slack = 0.01 * np.ptp(source) / len(source)
     covered = (source.min() - slack <= axis) & (axis <= source.max() + slack)
+    placed = np.full((len(spectra), len(axis)), np.nan)
     try:
-        points = match_axis(source, axis[covered], axis)
+        placed[:, covered] = spectra[:, match_axis(source, axis[covered], axis)]
     except InputError:
-        points = None
-    between = interpolation(source, axis[covered]) if points is None else None
-
-    def onto(spectra: NDArray[Any]) -> Floats:
-        placed = np.full((len(spectra), len(axis)), np.nan)
-        placed[:, covered] = between(spectra.astype(np.float64)) if between else spectra[:, points]
-        return placed
-
-    return onto
+        placed[:, covered] = interpolation(source, axis[covered])(spectra.astype(np.float64))
+    return placed

@@ -51,11 +51,10 @@ def _trim_spectra(readings: Readings, retention: Retention, now_us: int) -> bool
                 if more := removed >= _STEP_BYTES:
                     break
                 removed, last = removed + size + 32, id
-        if last is not None:
-            spectra.execute("DELETE FROM blocks WHERE id <= ?", last)
         for id in readings.layouts_in_use.values():
             spectra.execute("UPDATE layouts SET last_block = ? WHERE id = ?", readings.last_block, id)
         if last is not None:
+            spectra.execute("DELETE FROM blocks WHERE id <= ?", last)
             spectra.execute("DELETE FROM layouts WHERE last_block <= ?", last)
     readings.layouts_in_use = {}
     return more

@@ -2,7 +2,7 @@
 
 import json
 from binascii import a2b_hex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -80,27 +80,23 @@ def trend(
         id = readings.results.value("SELECT name FROM names WHERE id = ?", number)
         return load(id) if id else None
 
-    def slot(times_us: Ints) -> Ints:
-        return (times_us - span[0]) // ((span[1] - span[0]) // slots + 1)
-
     blocks = [_unpack(joined, calibration_of, name) for joined in parts]
     times_us, status, table = (np.concatenate(column) for column in zip(*blocks, strict=True))
     del blocks
     order = np.argsort(times_us, kind="stable")
     times_us, status, table = times_us[order], status[order], table[order]
-    silences = _silences(times_us, slot(times_us))
+    slot_us = (span[1] - span[0]) // slots + 1
+    slot = (times_us - span[0]) // slot_us
+    silences = _silences(times_us, slot)
     kept = np.arange(len(times_us))
     if len(kept) > slots * _SEEKS_A_SLOT:
-        kept = np.unique(np.r_[0, kept[-1], silences, silences + 1, _notable(slot(times_us), status, table)])
-    silent = [
-        Hole(after_us=int(times_us[i]), before_us=int(times_us[i + 1]), reason="no readings")
-        for i in silences
-    ]
+        kept = np.unique(np.r_[0, kept[-1], silences, silences + 1, _notable(slot, status, table)])
+    silent = zip(times_us[silences].tolist(), times_us[silences + 1].tolist(), strict=True)
     return Trend(
         times_us=times_us[kept],
         status=status[kept],
         series=dict(zip(SERIES, np.ascontiguousarray(table[kept].T), strict=True)),
-        holes=_with_recorded(readings, stream, span, slots, silent),
+        holes=_with_recorded(readings, stream, span, slot_us, silent),
         complete=complete,
     )
 
@@ -149,12 +145,8 @@ def _unpack(joined: _Joined, calibration_of: Callable[[int], Calibration | None]
             series[diagnostic][rows] = results.diagnostics[diagnostic]
             series[f"{diagnostic}_limit"][rows] = limit.alarm if limit else np.nan
         if name in names:
-            for key, own in (
-                ("value", results.value),
-                ("frozen", results.frozen),
-                ("half_width", results.half_width),
-            ):
-                series[key][rows] = own[:, names.index(name)]
+            for quantity in ("value", "frozen", "half_width"):
+                series[quantity][rows] = getattr(results, quantity)[:, names.index(name)]
         wanted[rows] = name is None or name in names
     return times_us[wanted], status[wanted], table[wanted]
 
@@ -186,15 +178,15 @@ def _silences(times_us: Ints, slots: Ints) -> Ints:
 
 
 def _with_recorded(
-    readings: Readings, stream: str, span: tuple[int, int], slots: int, silent: list[Hole]
+    readings: Readings, stream: str, span: tuple[int, int], slot_us: int, silent: Iterable[tuple[int, int]]
 ) -> list[Hole]:
     """The gaps on record, which may be as short as one reading, and the silences that they don't cover."""
     rows = readings.results.execute(
         "SELECT min(after_us), max(before_us), group_concat(DISTINCT reason) FROM gaps"
         " WHERE stream = ?1 AND before_us > ?2 AND after_us < ?3 GROUP BY (after_us - ?2) / ?4",
-        *(stream, *span, (span[1] - span[0]) // slots + 1),
+        *(stream, *span, slot_us),
     )
     recorded = [Hole(after_us=after, before_us=before, reason=reason) for after, before, reason in rows]
     edges = {(hole.after_us, hole.before_us) for hole in recorded}
-    others = [hole for hole in silent if (hole.after_us, hole.before_us) not in edges]
+    others = [Hole(after_us=a, before_us=b, reason="no readings") for a, b in silent if (a, b) not in edges]
     return sorted([*recorded, *others], key=lambda hole: hole.after_us)
