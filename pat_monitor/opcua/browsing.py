@@ -11,11 +11,12 @@ from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.object_ids import ObjectIds
 
 from pat_monitor.acquisition.samples import AxisRange, Curve
-from pat_monitor.opcua.nodes import node_text
+from pat_monitor.opcua.nodes import DOWNWARDS, node_text
 from pat_monitor.opcua.session import Session, batches
 
 LEAST_POINTS = 8
 MOST_TAGS = 20
+_ALL_FIELDS = ua.UInt32(ua.BrowseResultMask.All)
 _AXIS_NAME = re.compile(r"axis|wave_?(length|number)|shift|freq|^x(values|data)?$", re.IGNORECASE)
 
 
@@ -47,10 +48,7 @@ class BrowsedNode:
 async def _references(
     session: Session, nodes: Sequence[ua.NodeId], most: int
 ) -> list[list[ua.ReferenceDescription]]:
-    downwards = ua.NodeId(ua.Int32(ObjectIds.HierarchicalReferences))
-    asked = [ua.BrowseDescription(node, ua.BrowseDirection.Forward, downwards) for node in nodes]
-    for description in asked:
-        description.IncludeSubtypes, description.ResultMask = True, ua.UInt32(63)
+    asked = [ua.BrowseDescription(node, ReferenceTypeId=DOWNWARDS, ResultMask=_ALL_FIELDS) for node in nodes]
     found = []
     for result in (await session.call("Browse", NodesToBrowse=asked)).Results:
         references = list(result.References)

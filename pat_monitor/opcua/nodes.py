@@ -27,6 +27,7 @@ ADI_ROLES = {
     "result": "AcquisitionResultStatus",
     "diagnostic": "DiagnosticStatus",
 }
+DOWNWARDS = ua.NodeId(ua.Int32(ObjectIds.HierarchicalReferences))
 GONE = (StatusCodes.BadNodeIdUnknown, StatusCodes.BadNodeIdInvalid)
 
 Path = tuple[ua.NodeId, Sequence[ua.QualifiedName]]
@@ -116,13 +117,11 @@ def find_lab(lab: LabNodes, namespaces: Sequence[str]) -> RoleNodes:
 async def follow(session: Session, paths: Sequence[Path]) -> list[ua.NodeId | int]:
     """The node at the end of each path of browse names, or the status code that says why there is none."""
     ends: list[ua.NodeId | int] = []
-    downwards = ua.NodeId(ua.Int32(ObjectIds.HierarchicalReferences))
-
-    def step(name: ua.QualifiedName) -> ua.RelativePathElement:
-        return ua.RelativePathElement(downwards, False, True, name)  # type: ignore[arg-type]
-
     for some in batches(paths):
-        asked = [ua.BrowsePath(start, ua.RelativePath([step(n) for n in names])) for start, names in some]
+        asked = []
+        for start, names in some:
+            steps = [ua.RelativePathElement(DOWNWARDS, False, True, n) for n in names]  # type: ignore[arg-type]
+            asked.append(ua.BrowsePath(start, ua.RelativePath(steps)))
         try:
             results = (await session.call("TranslateBrowsePathsToNodeIds", BrowsePaths=asked)).Results
         except UaStatusCodeError as error:

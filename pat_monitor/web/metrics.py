@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
 from importlib.metadata import version
 from itertools import accumulate
 from math import isfinite
@@ -32,6 +31,7 @@ from pat_monitor.web.vitals import LATENCY_BOUNDS_S, Vitals
 # A metric's name, its value, and the values of its labels. A value that is None or not finite is left out.
 Point = tuple[str, float | None, tuple[str, ...]]
 
+_VERSION = version("pat-monitor")
 _STREAMS_A_STEP, _SAMPLES_A_STEP = 20, 500
 # Counted from zero, or `increase()` would miss the first.
 _USUAL_FLAGS = ("high_residual", "high_leverage", "no_neighbour", "out_of_range")
@@ -78,11 +78,6 @@ def _text(name: str, points: list[tuple[float, tuple[str, ...]]], *, first: bool
     return text if first else text.split(b"\n", 2)[2]  # HELP and TYPE come once
 
 
-@cache
-def _version() -> str:
-    return version("pat-monitor")
-
-
 def _site(station: Station, vitals: Vitals) -> Iterator[Point]:
     yield from _alarms(station.board, "", SITE_KINDS)
     for server, events in vitals.links.items():
@@ -94,7 +89,7 @@ def _site(station: Station, vitals: Vitals) -> Iterator[Point]:
     yield "pat_store_failures_total", station.storage.failures, ()
     yield from (("pat_reloads_total", count, (outcome,)) for outcome, count in vitals.reloads.items())
     yield "pat_tasks", len(asyncio.all_tasks()), ()
-    yield "pat_build_info", 1, (_version(),)
+    yield "pat_build_info", 1, (_VERSION,)
 
 
 def _alarms(board: AlarmBoard, stream: str, kinds: Iterable[str]) -> Iterator[Point]:
@@ -114,11 +109,8 @@ def _stream(station: Station, stream: RunningStream, now: Now) -> Iterator[Point
     yield "pat_stream_health", int(stream.health(now)), (name,)
     yield from _alarms(stream.board, name, stream.alarm_kinds)
     yield "pat_readings_total", sum(state.statuses.values()), (name,)
-    yield (
-        "pat_readings_unusable_total",
-        sum(n for bits, n in state.statuses.items() if bits & UNUSABLE),
-        (name,),
-    )
+    unusable = sum(count for status, count in state.statuses.items() if status & UNUSABLE)
+    yield "pat_readings_unusable_total", unusable, (name,)
     flags = Counter(dict.fromkeys(_USUAL_FLAGS, 0))
     for status, count in state.statuses.items():
         for flag in status_text(status).split("+") if status else ():
@@ -138,24 +130,15 @@ def _stream(station: Station, stream: RunningStream, now: Now) -> Iterator[Point
         yield from _diagnostics((name, running.name), running, result)
         for subject, column in running.columns.items():
             published, track = publish(stream, running, column, now), station.track(stream, running, subject)
-            labels = name, subject, running.name
+            labels, prediction = (name, subject, running.name), published.prediction
             if running.shadow:
-                yield (
-                    "pat_shadow_prediction",
-                    published.prediction.value if published.prediction else None,
-                    labels,
-                )
+                yield "pat_shadow_prediction", prediction.value if prediction else None, labels
             else:
-                mode = track.subject.lab.mode if track else "off"
-                yield (
-                    "pat_property_info",
-                    1,
-                    (name, subject, published.known.unit or "", running.name, running.id, mode),
-                )
+                unit, mode = published.known.unit or "", track.subject.lab.mode if track else "off"
+                yield "pat_property_info", 1, (name, subject, unit, running.name, running.id, mode)
                 yield from _prediction((name, subject), published)
-                yield from (
-                    _lab((name, subject), track, result.features(column) if result else None) if track else ()
-                )
+                if track:
+                    yield from _lab((name, subject), track, result.features(column) if result else None)
             yield from _correction(labels, track) if track else ()
 
 

@@ -1,7 +1,6 @@
 """The API's endpoints that read."""
 
 import asyncio
-from collections.abc import Callable
 
 from aiohttp import web
 
@@ -54,11 +53,11 @@ async def _trend(request: web.Request) -> web.Response:
     name, only = _subject(stream, form.property, form.calibration)
     last_us = _present_us(stream) if form.last is None else form.last
     span = _span(last_us - round(form.span_s * 1e6) if form.first is None else form.first, last_us)
-    running = _running(stream)
 
     def query(store: Store) -> object:
+        load = _loader(stream, store)
         found = trends.trend(
-            store.readings, form.stream, span, name=name, only=only, load=running(store), slots=form.slots
+            store.readings, form.stream, span, name=name, only=only, load=load, slots=form.slots
         )
         return {"property": name} | past.trend(found, span)
 
@@ -72,9 +71,8 @@ async def _reading(request: web.Request) -> web.Response:
     name, only = None, None
     if form.property or form.calibration:
         name, only = _subject(stream, form.property, form.calibration)
-    running = _running(stream)
     return await request.app[READER].answer(
-        lambda store: past.reading(store, running(store), form.stream, form.time, name, only)
+        lambda store: past.reading(store, _loader(stream, store), form.stream, form.time, name, only)
     )
 
 
@@ -142,9 +140,9 @@ def _subject(
     return name, running.id if calibration or name is None else None
 
 
-def _running(stream: RunningStream) -> Callable[[Store], past.Load]:
+def _loader(stream: RunningStream, store: Store) -> past.Load:
     """Calibrations by id: those at hand, and else the store's copies."""
-    return lambda store: lambda id: stream.plan.calibrations.get(id) or store.archive.load(id)
+    return lambda id: stream.plan.calibrations.get(id) or store.archive.load(id)
 
 
 def _present_us(stream: RunningStream) -> int:
