@@ -5,7 +5,7 @@ import gc
 
 
 def release_memory() -> None:
-    """Give back what reading the calibration files left in glibc's heap."""
+    """Give back what loading calibrations and learning have left in glibc's heap."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 

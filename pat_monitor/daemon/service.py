@@ -108,6 +108,8 @@ async def _trim(station: Station) -> None:
         at, more = now(), False
         with station.storage.attempt(at):
             more = trim(station.store.readings, station.setup.site.retention, at.wall_us)
+        if not more:
+            release_memory()
         await asyncio.sleep(_BUSY_PAUSE_S if more else _TRIM_S)
 
 

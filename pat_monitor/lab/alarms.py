@@ -18,7 +18,7 @@ from pat_monitor.monitoring.stream import LabExpectation
 
 HABIT_SAMPLES = 60  # from which a lab's habits are learned
 _UNUSED_IN_A_ROW = 3  # lab values, before `lab_unused`
-_UNKNOWN_PATIENCE_US = 7 * 86_400_000_000
+_LEAST_PATIENCE_US, _UNKNOWN_PATIENCE_US = 60_000_000, 7 * 86_400_000_000
 
 
 def in_force(track: Track) -> InForce:
@@ -136,4 +136,5 @@ def patience_us(sampled_us: Sequence[int], reported_us: Sequence[int], overdue_s
         return _UNKNOWN_PATIENCE_US
     spacings = sorted(after - before for before, after in pairwise(sampled_us))
     delay_us = median(max(known - drawn, 0) for drawn, known in zip(sampled_us, reported_us, strict=True))
-    return round(max(3 * median(spacings), 1.25 * spacings[-2]) + min(delay_us, _UNKNOWN_PATIENCE_US))
+    usual_us = max(3 * median(spacings), 1.25 * spacings[-2], _LEAST_PATIENCE_US)
+    return round(usual_us + min(delay_us, _UNKNOWN_PATIENCE_US))

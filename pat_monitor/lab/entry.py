@@ -107,8 +107,8 @@ def by_person(
         if intent == "add":
             said = "withdrawn" if old.withdrawn else f"{old.text or old.value} {old.unit}".strip()
             raise InputError(
-                f"The {value.property} value sampled at {spell_time(value.sampled_us)} is on record as {said}. "
-                "Correct that one, or check the time."
+                f"The {value.property} value sampled at {spell_time(value.sampled_us)} is on record as "
+                f"{said}. Correct that one, or check the time."
             )
     # A person's word follows all that was said before it, whatever the other clocks read.
     return replace(value, reported_us=max([now_us, *(version.last_us + 1 for version in before)]))

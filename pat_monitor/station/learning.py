@@ -16,7 +16,7 @@ from pat_monitor.monitoring.monitor import Monitor
 from pat_monitor.store.store import Store
 
 MOST_LEARNED = 4 * CHECKPOINT_EVERY  # pairs in one step, so that learning holds up no live reading
-_KEPT_LEARNERS = 8  # each takes half a megabyte. The others go on from their last stored checkpoint
+_KEPT_LEARNERS = 4  # each takes half a megabyte. The others go on from their last stored checkpoint
 
 
 class Learning:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from importlib.metadata import version
 from itertools import accumulate
 from math import isfinite
@@ -10,7 +11,6 @@ from math import isfinite
 from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
-from prometheus_client.samples import Sample
 
 from pat_monitor.acquisition.events import Now
 from pat_monitor.chemometrics.drift import WORTH_SAMPLING, Features
@@ -71,11 +71,18 @@ def exposition(station: Station, vitals: Vitals, now: Now) -> Iterator[bytes]:
 
 
 def _text(name: str, points: list[tuple[float, tuple[str, ...]]], *, first: bool) -> bytes:
+    """prometheus-client checks each name on each line, which on a large site costs a tenth of all our CPU."""
     keys, meaning = METRICS[name][0].split(), METRICS[name][1]
     family = Metric(name.removesuffix("_total"), meaning, "counter" if name.endswith("_total") else "gauge")
-    family.samples = [Sample(name, dict(zip(keys, labels, strict=True)), value) for value, labels in points]
-    text = generate_latest(_Families([family]))
-    return text if first else text.split(b"\n", 2)[2]  # HELP and TYPE come once
+    slots = ",".join(f'{key}="{{{keys.index(key)}}}"' for key in sorted(keys))
+    series = name + ("{{" + slots + "}}" if keys else "")
+    lines = [f"{series.format(*map(_escaped, own))} {value}\n" for value, own in points]
+    return (generate_latest(_Families([family])) if first else b"") + "".join(lines).encode()
+
+
+@lru_cache(maxsize=8192)
+def _escaped(label: str) -> str:
+    return label.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
 
 
 def _site(station: Station, vitals: Vitals) -> Iterator[Point]:

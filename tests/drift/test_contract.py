@@ -153,17 +153,14 @@ def test_any_finite_pairs_leave_a_finite_correction(method, pairs):
     ).all()
 
 
-def test_scipy_is_not_imported_by_the_daemon_until_it_validates_and_then_only_its_special_functions():
+def test_scipy_is_not_imported_by_the_daemon():
     code = """
 import sys
 import numpy as np
 import pat_monitor.daemon.service
 from pat_monitor.chemometrics.drift.validation import validate
 
-validate(np.empty(0), np.empty(0), np.empty(0), 1.0, 10)
-assert "scipy" not in sys.modules
 validate(np.array([1.0, 3.0, 2.0]), np.arange(3.0), np.ones(3), 1.0, 10)
-import scipy
-assert {name for name in scipy.submodules if f"scipy.{name}" in sys.modules} == {"special"}
+assert "scipy" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -12,6 +12,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from pat_monitor.chemometrics.arrays import Floats
+from pat_monitor.chemometrics.drift.tails import f_tail
 
 WINDOW = 60  # the pairs that `validate` looks at
 PROBATION_PAIRS, PROBATION_MISSES = 20, 3
@@ -101,7 +102,7 @@ def validate(
         bias=bias,
         bias_p=None if sep is None else _t_test(bias, sep / sqrt(n), n - 1),
         sep=sep,
-        sep_p=_f_test((sep / error) ** 2, n - 1, dof) if sep is not None and error and dof else None,
+        sep_p=f_tail((sep / error) ** 2, n - 1, dof) if sep is not None and error and dof else None,
         rmsep=sqrt(differences @ differences / n),
         slope=slope,
         slope_p=slope_p,
@@ -124,13 +125,7 @@ def _t_test(estimate: float, standard_error: float, dof: int) -> float:
     if standard_error == 0:
         return float(estimate == 0)
     t = estimate / standard_error
-    return _f_test(t * t, 1, dof)
-
-
-def _f_test(ratio: float, upper_dof: float, lower_dof: float) -> float:
-    from scipy.special import fdtrc  # takes 13 MB and 0.15 s, which a daemon without lab values is spared
-
-    return float(fdtrc(upper_dof, lower_dof, ratio))
+    return f_tail(t * t, 1, dof)
 
 
 def _slope(predicted: Floats, centred_differences: Floats) -> tuple[float | None, float | None]:
