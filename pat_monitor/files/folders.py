@@ -13,7 +13,6 @@ import numpy as np
 
 from pat_monitor import clock
 from pat_monitor.acquisition.events import Delivery, Gap, LabValue, Reading, Trouble, storable
-from pat_monitor.acquisition.timeline import CLOCKS_DIFFER_S
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.folders import Folder, LabFolder
@@ -190,9 +189,7 @@ class LabExports(_Watched):
         )
         content, mark = _content(path), self._marks.get(path.name)
         before = _export_mark(mark) if mark else None
-        saved_us, now_us = stamp.mtime_ns // 1000, clock.wall_us()
-        if saved_us > now_us - CLOCKS_DIFFER_S * 1e6:  # the share's clock may be ahead, or a little behind
-            saved_us = now_us
+        saved_us = min(stamp.mtime_ns // 1000, clock.wall_us())  # the share's clock may be ahead
         news, after = news_in(values, before, content=content, settings=self._settings, saved_us=saved_us)
         after = replace(after, rows={key: said for key, said in listed.items() if said})
         if before and before.settings == after.settings:

@@ -125,9 +125,15 @@ def shared_outputs(streams: Mapping[str, Stream]) -> Iterator[str]:
     for server, node in written:
         if node.startswith("nsu=") and (other := by_index.get((server, node.partition(";")[2]))):
             yield f"streams: {other} may be {node}, and both are written; name each by its namespace's URI"
-    outputs = set(written)
     for name, stream in streams.items():
         nodes = stream.lab and stream.lab.opcua
         for node in nodes.values.values() if nodes else ():
-            if nodes and (nodes.server or stream.server, node) in outputs:
+            server = (nodes and nodes.server) or stream.server
+            if any(at == server and _may_be(node, output) for at, output in written):
                 yield f"streams.{name}.lab.opcua.values: the monitor itself writes {node}; name the lab's"
+
+
+def _may_be(node: str, other: str) -> bool:
+    """Only the server knows which index a namespace's URI has."""
+    (space, _, id), (other_space, _, other_id) = node.partition(";"), other.partition(";")
+    return node == other or (id == other_id and {space[:3], other_space[:3]} == {"ns=", "nsu"})

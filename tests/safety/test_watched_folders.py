@@ -45,7 +45,7 @@ NOT_PRESENT = {
     "slow_share": (table, 600, "max_delay_s"),
     "fast_share": (table, -600, "clock"),
 }
-LABS = ("foreign", "berlin", "touched", "grown", "copied", "renamed", "returned", "other_clock")
+LABS = ("foreign", "berlin", "touched", "grown", "copied", "renamed", "returned", "slow_copy")
 
 
 class Site:
@@ -133,12 +133,12 @@ def test_a_correction_back_to_the_first_value_stands(site):
     assert site.values("returned") == [12.0, 10.1]
 
 
-def test_a_correction_that_arrives_later_stands_though_its_clock_is_behind(site):
-    sample = {"stream": "other_clock", "property": "assay", "sampled": DRAWN}
+def test_an_export_that_was_saved_before_a_persons_correction_does_not_undo_it_by_arriving_late(site):
+    sample = {"stream": "slow_copy", "property": "assay", "sampled": DRAWN}
     post(site.port, "/api/v1/lab/correct", sample | {"value": 11.0, "why": "a retest"}, TOKEN)
-    site.export("other_clock", "lab-b.csv", 10.0, f"{OTHER},10.1\n", age_s=240)
-    until(lambda: 10.1 in site.values("other_clock"))
-    assert site.values("other_clock") == [10.0, 10.1]
+    site.export("slow_copy", "lab-b.csv", 10.0, f"{OTHER},10.1\n", age_s=240)
+    until(lambda: 10.1 in site.values("slow_copy"))
+    assert site.values("slow_copy") == [11.0, 10.1]
 
 
 def test_files_of_the_same_second_are_all_readings(site):
