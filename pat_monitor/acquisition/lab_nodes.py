@@ -216,8 +216,10 @@ class LabEntries:
 
     def _lab_clock_us(self, draw: Draw, now_s: float) -> int:
         """The server's own clock, unless the node with the sampling time was seen to have another."""
-        lead_us = None if self.settings.timestamp_is_sampling_time else draw.write.lead_us
-        return self._moment.server_us_at(now_s) + (lead_us or 0)
+        # A clock that steps back by the lab's period writes the last draw's time again, which is no new draw.
+        leads_us = draw.write.lead_us or 0, self._nodes[TIME].lead_us or 0
+        lead_us = 0 if self.settings.timestamp_is_sampling_time else max(leads_us, key=abs)
+        return self._moment.server_us_at(now_s) + lead_us
 
     def _note(self, name: str, write: LabWrite, pairing: Pairing) -> None:
         """Keep `problem` up to date. An old value that is only found again is no cause for an alarm."""

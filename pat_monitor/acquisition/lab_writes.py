@@ -66,7 +66,7 @@ class LabNode:
         self._newest: Sample | None = None  # of those that were not Bad
         self._seen: deque[tuple[int, str]] = deque(maxlen=MOST)
         self._recalled: set[tuple[int, str]] = set()  # history that the subscription may yet deliver
-        self._lead_us: int | None = None
+        self.lead_us: int | None = None  # of its writer's clock over the server's, when last seen
         self._repeats = 0
 
     def interrupt(self) -> None:
@@ -119,7 +119,7 @@ class LabNode:
                     gap = False
                 continue
             write = self._write(sample, moment, self._recalled_evidence(sample, gap), live=False, gap=gap)
-            write.placed = bool(sample.server_us) or self._lead_us is not None
+            write.placed = bool(sample.server_us) or self.lead_us is not None
             write.restamped = self._at_start(sample)
             writes.append(write)
             gap = False
@@ -143,17 +143,17 @@ class LabNode:
         return is_zero(sample.value) or bool(self._newest and same_value(self._newest.value, sample.value))
 
     def _at_start(self, sample: Sample) -> bool:
-        stamps_us = sample.server_us, sample.source_us - (self._lead_us or 0)
+        stamps_us = sample.server_us, sample.source_us - (self.lead_us or 0)
         return bool(self.started_us) and any(abs(at_us - self.started_us) <= _START_US for at_us in stamps_us)
 
     def _server_us(self, sample: Sample) -> int:
-        return sample.server_us or (sample.source_us and sample.source_us - (self._lead_us or 0))
+        return sample.server_us or (sample.source_us and sample.source_us - (self.lead_us or 0))
 
     def _note_clock(self, sample: Sample, moment: Moment) -> None:
         if sample.source_us and moment.unseen_s <= _PROMPT_S:
             waited_us = moment.server_us - (sample.server_us or moment.server_us)
             waited_us = min(max(waited_us, 0), round(moment.unseen_s * SECOND_US))
-            self._lead_us = sample.source_us + waited_us - moment.server_us
+            self.lead_us = sample.source_us + waited_us - moment.server_us
 
     def _write(
         self, sample: Sample, moment: Moment, evidence: Evidence, *, live: bool, gap: bool
@@ -176,7 +176,7 @@ class LabNode:
             live=live,
             changed=changed,
             uncertain=uncertain,
-            lead_us=self._lead_us if live else None,
+            lead_us=self.lead_us if live else None,
             repeats=self._repeats,
         )
 

@@ -10,8 +10,10 @@ from typing import NamedTuple
 from pat_monitor.acquisition.events import EARLIEST_US, LATEST_US, LabValue, Reading
 from pat_monitor.config.streams import Lab, Stream
 from pat_monitor.lab.correction import Key, Track
+from pat_monitor.lab.in_force import in_force
 from pat_monitor.lab.pairing import span
 from pat_monitor.lab.versions import Origin
+from pat_monitor.monitoring.correcting import InForce
 from pat_monitor.monitoring.stream import LabExpectation
 
 _MOST_PAIRED = 32  # in one step, so that an export of a whole year doesn't hold up the readings
@@ -41,6 +43,7 @@ class LabState:
     tracks: Mapping[Key, Track] = field(default_factory=dict)
     expected: Mapping[str, LabExpectation] = field(default_factory=dict)  # by property
     agenda: Agenda = Agenda()
+    loaded_batch: str | None = None  # the one on record at the last start or reload
 
     def with_track(self, track: Track) -> "LabState":
         return replace(self, tracks={**self.tracks, track.key: track})
@@ -72,9 +75,11 @@ class Desk:
     def has_news(self) -> bool:
         return bool(self.values or self.late_us or self.new_batch)
 
-    @property
-    def awaits_reset(self) -> bool:
-        return bool(self.new_batch and self.new_batch.reset_for)
+    def in_force(self, calibration: str) -> tuple[InForce, ...]:
+        """By property. A new batch gets no old correction, also while its reset waits for the store."""
+        tracks = [track for key, track in self.state.tracks.items() if key.calibration == calibration]
+        awaits_reset = self.new_batch and self.new_batch.reset_for
+        return tuple(InForce() if awaits_reset else in_force(track) for track in tracks)
 
     def changes_batch(self, reading: Reading) -> bool:
         return reading.batch is not None and reading.batch != self.batch

@@ -12,6 +12,7 @@ from pat_monitor.lab.versions import Origin, Version, restated, standing
 
 # What a person's entry may do to a value that is on record: `correct` and `withdraw` need one.
 Intent = Literal["add", "replace", "keep", "correct", "withdraw"]
+NEEDS_REASON = ("replace", "correct", "withdraw")
 
 _SLACK_US = 120_000_000  # times are noted to the minute, and by two clocks
 _BEFORE_BACKUP_US = 3_600_000_000  # a value may reach us this long after it was reported
@@ -19,7 +20,7 @@ _BEFORE_BACKUP_US = 3_600_000_000  # a value may reach us this long after it was
 
 @dataclass(frozen=True, kw_only=True)
 class Circumstances:
-    """Those in which lab values arrive."""
+    """Where and when a lab value arrived, for judging whether to doubt it."""
 
     origin: Origin
     now_us: int
@@ -47,7 +48,7 @@ class Statement:
         return "withdrawn" if self.new.withdrawn else "corrected" if self.old else "received"
 
 
-def state(value: LabValue, before: Sequence[Version], serial: int, at: Circumstances) -> Statement:
+def statement_of(value: LabValue, before: Sequence[Version], serial: int, at: Circumstances) -> Statement:
     """`before` are the sample's versions so far, and `serial` is the next free one."""
     reported_us = at.now_us if value.reported_us is None else value.reported_us
     number, text = value.value, value.text

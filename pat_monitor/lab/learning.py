@@ -188,11 +188,8 @@ def _seen(progress: Progress, sampled_us: int, control: Control) -> Progress:
     return replace(progress, through_us=sampled_us, seen=progress.seen + 1, confirmation=confirmation)
 
 
-def conclude(track: Track, lesson: Lesson, own: Comparisons, others: Comparisons | None) -> Track:
-    """The track after a lesson, validated on its `own` last outcomes.
-
-    While it has fewer than two, `others` are the last of the stream's other calibrations.
-    """
+def conclude(track: Track, lesson: Lesson, own: Comparisons) -> Track:
+    """The track after a lesson, validated on its `own` last outcomes."""
     known, mode = track.subject.known, track.subject.lab.mode
     predictions = {
         "frozen": (own.frozen, own.frozen_half_width),
@@ -200,8 +197,6 @@ def conclude(track: Track, lesson: Lesson, own: Comparisons, others: Comparisons
     }
     if mode in ("approve", "shadow"):  # in automatic mode the proposal is what is published
         predictions["proposed"] = own.proposed, own.proposed_half_width
-    borne_out = len(own.value) > 0 and not _far_off(own.value, own.frozen, own.frozen_half_width, 1)
-    others_off = others is not None and _far_off(others.value, others.frozen, others.frozen_half_width, 2)
     return replace(
         track,
         progress=lesson.end.progress,
@@ -212,8 +207,15 @@ def conclude(track: Track, lesson: Lesson, own: Comparisons, others: Comparisons
         },
         lab_value=float(own.value[-1]) if len(own.value) else None,
         contradicted=_far_off(own.value, own.corrected, own.corrected_half_width, 2),
-        untested=others_off and not borne_out and mode != "approve",  # there a person approves a calibration
     )
+
+
+def is_untested(track: Track, own: Comparisons, others: Comparisons) -> bool:
+    """Whether the lab found the stream's `others` far off, and has yet to bear this calibration out."""
+    if len(own.value) >= 2 or track.subject.lab.mode == "approve":  # there a person approves a calibration
+        return False
+    borne_out = len(own.value) > 0 and not _far_off(own.value, own.frozen, own.frozen_half_width, 1)
+    return _far_off(others.value, others.frozen, others.frozen_half_width, 2) and not borne_out
 
 
 def _far_off(values: Floats, predicted: Floats, half_widths: Floats, count: int) -> bool:

@@ -56,11 +56,14 @@ class Monitor:
             stream.tick(now)
         self.board.expire_shelves(now.wall_us)
 
+    def arrival(self, reading: Reading, now: Now) -> Now:
+        return Now.at(reading.time_us) if self.recorded else now
+
     def take(self, readings: Sequence[Reading], now: Now) -> Scored:
-        """Each stream's readings must be in time order. Results don't depend on how many come at once."""
+        """Each stream's readings must be in time order, unless backfilled. No result depends on the rest."""
         passages = []
         for index, reading in enumerate(readings):
-            stream, arrival = self.streams[reading.stream], Now.at(reading.time_us) if self.recorded else now
+            stream, arrival = self.streams[reading.stream], self.arrival(reading, now)
             passages.append(_Passage(index, stream, stream.input.admit(reading, arrival), arrival, []))
         groups, unmatched = self._group(passages)
         blocks = [_score(jobs) for jobs in groups]

@@ -61,7 +61,7 @@ class Published:
     # A flickering status would shed a controller. So until an alarm comes, a control system keeps the last
     # prediction in place of an outlier or a bad reading.
     for_control: Prediction | None
-    quality: Literal["good", "uncertain", "bad"]  # of that one
+    quality: Literal["good", "uncertain", "bad"]  # of `for_control`
 
     @property
     def trusted(self) -> bool:
@@ -75,7 +75,7 @@ def publish(stream: RunningStream, running: RunningCalibration, column: int, now
     proposed = None
     if in_force.proposal and result and prediction and (features := result.features(column)):
         proposed = prediction.frozen + in_force.shift(in_force.proposal, features)
-    standing = _standing(stream, running, result, now)
+    standing = _for_control(stream, running, result, now)
     doubted = reasons if standing is result else _reasons(stream, running, column, standing)
     return Published(
         known=running.calibration.properties[column],
@@ -87,7 +87,7 @@ def publish(stream: RunningStream, running: RunningCalibration, column: int, now
     )
 
 
-def _standing(
+def _for_control(
     stream: RunningStream, running: RunningCalibration, current: Result | None, now: Now
 ) -> Result | None:
     """The result that a control system is to have."""

@@ -38,14 +38,14 @@ class RunningCalibration:
             if checks and known.name in specifications
         ]
         self.in_force = tuple(InForce() for _ in calibration.properties)  # by column
-        self.corrected = False  # whether any correction has been in force
+        self.corrected = False  # whether `in_force` can change a result
         self.latest: Result | None = before.latest if before else None
         self.unflagged: Result | None = (
             before.unflagged if before else None
         )  # the latest with no passing flag
 
     def enforce(self, in_force: tuple[InForce, ...]) -> None:
-        self.in_force, self.corrected = in_force, any(one.revision for one in in_force)
+        self.in_force, self.corrected = in_force, any(one.revision or one.unconfirmed for one in in_force)
 
     def forget_results(self) -> None:
         """They no longer describe the process."""

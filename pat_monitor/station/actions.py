@@ -41,7 +41,7 @@ class Actions:
 
     def enter_lab_values(self, stream_name: str, values: Sequence[LabValue], intent: entry.Intent) -> Entered:
         (stream, desk), station = self._with_lab(stream_name), self.station
-        if intent in ("replace", "correct", "withdraw"):
+        if intent in entry.NEEDS_REASON:
             self._require_reason()
         if station.storage.readings_wait:  # a value would be paired without them
             raise InputError(
@@ -68,7 +68,7 @@ class Actions:
         """Put in force the correction or the calibrations that `proposal` names."""
         stream, desk = self._with_lab(stream_name)
         if (pending := stream.plan.pending) and change_control.proposal_of(pending) == proposal:
-            return self._publish(stream, pending, f"approve {proposal}", None)
+            return self._switch_calibrations(stream, pending, f"approve {proposal}", None)
         track, action = change_control.approval(stream, desk.state.tracks.values(), proposal)
         return self._intervene(
             track, action, f"approve {proposal}", JournalAction.APPROVED, proposal=proposal
@@ -84,7 +84,7 @@ class Actions:
         with self.station.store.records.transaction():
             if not self._endorsed(stream, f"reset {at_us or 'now'}", name or ""):
                 return "needs_second_person"
-            state = self.station.lab_work.reset(stream.name, desk.state, name, reset_us, self._author())
+            state = self.station.lab_work.reset(stream, desk.state, name, reset_us, self._author())
         return self._apply(stream, state)
 
     def roll_back(self, stream_name: str, name: str, number: int, calibration: str | None = None) -> Done:
@@ -110,7 +110,7 @@ class Actions:
             self.station.store.notes.promotions(stream.name), live.id, shadow
         )
         swapped = stream.plan.calibration_set.swapped(live.id, shadow.id)
-        return self._publish(stream, swapped, f"promote {shadow.id} over {live.id}", promotions)
+        return self._switch_calibrations(stream, swapped, f"promote {shadow.id} over {live.id}", promotions)
 
     def acknowledge(self, stream: str, kind: str, subject: str) -> None:
         with self._alarm_change(stream) as board:
@@ -140,10 +140,10 @@ class Actions:
             if not self._endorsed(stream, request, track.key.property):
                 return "needs_second_person"
             self._journal(stream, done, track.key.property, **detail)
-            new = self.station.lab_work.learning.intervene(track, action, self._author())
-        return self._apply(stream, desk.state.with_track(new))
+            state = self.station.lab_work.intervene(stream, desk.state, track, action, self._author())
+        return self._apply(stream, state)
 
-    def _publish(
+    def _switch_calibrations(
         self, old: RunningStream, chosen: CalibrationSet, request: str, promotions: Promotions | None
     ) -> Done:
         station = self.station

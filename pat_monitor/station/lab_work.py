@@ -7,9 +7,10 @@ from dataclasses import replace
 from pat_monitor.acquisition.events import EARLIEST_US, LabValue, storable
 from pat_monitor.config.streams import PropertySettings
 from pat_monitor.lab import change_control, entry
-from pat_monitor.lab.alarms import HABIT_SAMPLES, SampleRecord, expectation
+from pat_monitor.lab.change_control import Intervention
 from pat_monitor.lab.correction import Author, Subject, Track
 from pat_monitor.lab.desk import Desk, LabState
+from pat_monitor.lab.in_force import HABIT_SAMPLES, SampleRecord, expectation
 from pat_monitor.lab.learning import CHECKPOINT_EVERY
 from pat_monitor.lab.versions import Origin
 from pat_monitor.monitoring.monitor import Monitor
@@ -36,7 +37,7 @@ class LabWork:
         states, allowed = {}, _MOST_LOADED
         for stream in streams:
             before = desks[stream.name].state if stream.name in desks else LabState()
-            state = LabState(agenda=before.agenda)
+            state = LabState(agenda=before.agenda, loaded_batch=self._store.notes.get("batches", stream.name))
             for subject in _subjects(stream):
                 old = before.tracks.get(subject.key)
                 if old and (old.subject.fingerprint, old.subject.lab.mode) == (
@@ -46,11 +47,10 @@ class LabWork:
                     track = replace(old, subject=subject)
                 else:
                     track = self.learning.load(subject, now_us, min(allowed, MOST_LEARNED))
-                    allowed = max(
-                        0, allowed - MOST_LEARNED * track.behind - track.progress.seen % CHECKPOINT_EVERY
-                    )
+                    just_learned = MOST_LEARNED * track.behind + track.progress.seen % CHECKPOINT_EVERY
+                    allowed = max(0, allowed - just_learned)
                 state = state.with_track(track)
-            states[stream.name] = self._expecting(
+            states[stream.name] = self._review(
                 stream, state, stream.properties if state.tracks else (), now_us
             )
         return states
@@ -83,14 +83,14 @@ class LabWork:
             for key, one in desk.state.tracks.items()
         }
         state = replace(desk.state, tracks=tracks, agenda=agenda)
-        return self._expecting(
+        return self._review(
             stream, state, [name for name in stream.properties if changed[name]], now_us
         ), news
 
     def _record(self, stream: str, value: LabValue, at: entry.Circumstances, why: str) -> bool:
         labs, sample = self._store.labs, (stream, value.property, value.sampled_us)
         before = labs.versions_of(*sample)
-        statement = entry.state(value, before, labs.last_serial() + 1, at)
+        statement = entry.statement_of(value, before, labs.last_serial() + 1, at)
         if statement.version not in before:
             labs.put_version(*sample, statement.version)
         if statement.change:
@@ -102,28 +102,32 @@ class LabWork:
             )  # fmt: skip
         return statement.is_news
 
-    def reset(self, stream: str, state: LabState, name: str | None, reset_us: int, by: Author) -> LabState:
+    def reset(
+        self, stream: RunningStream, state: LabState, name: str | None, reset_us: int, by: Author
+    ) -> LabState:
         """Forget what was learned before a time, for one property or for all."""
-        self._store.corrections.reset_all(stream, name, reset_us)
+        self._store.corrections.reset_all(stream.name, name, reset_us)
         self._store.journal.write(
-            by.time_us, by.who, JournalAction.RESET, stream, name or "", by.why, from_us=reset_us
+            by.time_us, by.who, JournalAction.RESET, stream.name, name or "", by.why, from_us=reset_us
         )
         for track in [one for one in state.tracks.values() if name in (None, one.key.property)]:
-            state = state.with_track(
-                self.learning.intervene(track, change_control.reset(track, reset_us), by)
-            )
+            state = self.intervene(stream, state, track, change_control.reset(track, reset_us), by)
         return state
 
-    def _expecting(
-        self, stream: RunningStream, state: LabState, names: Iterable[str], now_us: int
+    def intervene(
+        self, stream: RunningStream, state: LabState, track: Track, action: Intervention, by: Author
     ) -> LabState:
-        """Work out anew what to expect of the lab for these properties."""
-        expected, span = (
-            dict(state.expected),
-            (EARLIEST_US, max(now_us, stream.state.last_us or 0) + _CLOCK_SLACK_US),
-        )
+        state = state.with_track(self.learning.intervene(track, action, by))
+        return self._review(stream, state, [track.key.property], by.time_us)
+
+    def _review(self, stream: RunningStream, state: LabState, names: Iterable[str], now_us: int) -> LabState:
+        """Work out anew what depends on all the tracks of these properties, and what to expect of the lab."""
+        expected = dict(state.expected)
+        span = EARLIEST_US, max(now_us, stream.state.last_us or 0) + _CLOCK_SLACK_US
         for name in names:
             tracks = [track for key, track in state.tracks.items() if key.property == name]
+            for track in tracks:
+                state = state.with_track(self.learning.compare_with_others(track))
             times_us = self._store.labs.last_times(stream.name, name, span, HABIT_SAMPLES)
             samples = (self._sample(stream.name, name, tracks, at) for at in reversed(times_us))
             expected[name] = expectation(tracks, samples, list(times_us), list(times_us.values()))

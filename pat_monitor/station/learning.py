@@ -34,7 +34,7 @@ class Learning:
         control, decided = self._store.corrections.decisions(subject.key)
         revision = self._store.corrections.revision(subject.key)
         track = Track(subject=subject, control=control, decided=decided, revision=revision)
-        by = self.author(now_us, f"the mode is {subject.lab.mode}")
+        by = self.author(now_us, f"the settings were loaded, and the mode is {subject.lab.mode}")
         return self._keep(track, self._relearn(track, LATEST_US, most).follow_mode(by))
 
     def follow(self, track: Track, changed_us: Collection[int], now_us: int) -> Track:
@@ -70,12 +70,17 @@ class Learning:
         for checkpoint in lesson.checkpoints:
             corrections.add_checkpoint(track.subject, checkpoint)
         self._recent = dict([*self._recent.items(), (key, lesson.end)][-_KEPT_LEARNERS:])
-        own, others = labs.comparisons({key: track.control.reset_us}, WINDOW), None
-        if len(own.value) < 2:
-            keys = set(labs.keys(key.stream, key.property)) - {key}
-            resets_us = {other: corrections.decisions(other)[0].reset_us for other in keys}
-            others = labs.comparisons(resets_us, 2)
-        return learning.conclude(track, lesson, own, others)
+        return learning.conclude(track, lesson, labs.comparisons({key: track.control.reset_us}, WINDOW))
+
+    def compare_with_others(self, track: Track) -> Track:
+        """Call it once the outcomes of all the stream's calibrations are stored."""
+        labs, key = self._store.labs, track.key
+        keys = set(labs.keys(key.stream, key.property)) - {key}
+        others = labs.comparisons(
+            {one: self._store.corrections.decisions(one)[0].reset_us for one in keys}, 2
+        )
+        own = labs.comparisons({key: track.control.reset_us}, 2)
+        return replace(track, untested=learning.is_untested(track, own, others))
 
     def _samples(self, track: Track, first_us: int, last_us: int) -> Iterator[tuple[Pair, Sequence[Version]]]:
         labs, key = self._store.labs, track.key

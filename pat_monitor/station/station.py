@@ -12,14 +12,12 @@ from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.streams import Stream
 from pat_monitor.errors import InputError
 from pat_monitor.files.times import time_text
-from pat_monitor.lab.alarms import in_force
 from pat_monitor.lab.change_control import standing_promotions
 from pat_monitor.lab.correction import MONITOR, Author, Key, Track
 from pat_monitor.lab.desk import Agenda, Desk, LabState
 from pat_monitor.lab.versions import Origin
 from pat_monitor.monitoring.alarms import AlarmBoard
 from pat_monitor.monitoring.calibration_set import CalibrationSet
-from pat_monitor.monitoring.correcting import InForce
 from pat_monitor.monitoring.monitor import Monitor
 from pat_monitor.monitoring.running_calibration import RunningCalibration
 from pat_monitor.monitoring.scoring import Scorers
@@ -74,7 +72,8 @@ class Station:
             for name, old in renamed.items():
                 rename_records(store, old, name)
                 store.journal.write(now.wall_us, MONITOR, "stream renamed", name, was=old)
-            stored_as = renaming.results_left_behind(store, setup)
+            if stored_as := renaming.results_left_behind(store, setup):
+                store.readings.results.check_lock()  # or new results would be stored apart from the old
             streams = []
             for name, settings in setup.site.streams.items():
                 configured = setup.calibration_sets[name]
@@ -126,7 +125,7 @@ class Station:
         return RunningStream(plan, state, self.board)
 
     def _take_over(self, renamed: Mapping[str, str], stored_as: Mapping[str, str], now: Now) -> None:
-        """Give renamed streams what is not in the records."""
+        """Move a renamed stream's alarms, desk and results, which the records' transaction doesn't cover."""
         for name, old in renamed.items():
             self.board.rename(old, name, now.wall_us)
             if old in self.desks:
@@ -136,25 +135,20 @@ class Station:
                 rename_results(self.store, old, name)
 
     def install(self, stream: RunningStream, state: LabState, now: Now) -> None:
-        """Put a stream to work, once all that it rests on is committed."""
+        """Put a stream to work, once all that it rests on is committed. It does no I/O, and can't fail."""
         self.streams[stream.name] = stream
         stream.begin(now.wall_us)
         if stream.settings.lab is None:
             self.desks.pop(stream.name, None)
         else:
-            self.desks.setdefault(stream.name, Desk(batch=self.store.notes.get("batches", stream.name)))
+            self.desks.setdefault(stream.name, Desk(batch=state.loaded_batch))
             self.apply(stream, state, now)
 
     def apply(self, stream: RunningStream, state: LabState, now: Now) -> None:
         """Publish with a stream's corrections as they were just committed."""
         desk = self.desks[stream.name]
-        desk.state, corrections = state, defaultdict(list)
-        for key, track in state.tracks.items():
-            # A new batch gets no old correction, also while its reset waits for the store.
-            corrections[key.calibration].append(InForce() if desk.awaits_reset else in_force(track))
-        stream.follow_lab(
-            {id: tuple(corrections[id]) for id in stream.calibrations}, state.expected, now.wall_us
-        )
+        desk.state = state
+        stream.follow_lab({id: desk.in_force(id) for id in stream.calibrations}, state.expected, now.wall_us)
 
     def deliver(self, delivery: Delivery, now: Now, source: str = "", origin: Origin = "node") -> None:
         """Store all of a delivery, or raise the storage alarm.
@@ -173,14 +167,14 @@ class Station:
             if desk and (
                 desk.changes_batch(reading) or (values and _reported_us(values[0]) < reading.time_us)
             ):
-                block = self._take(block, now)
+                self._take(block, now)
                 while values and _reported_us(values[0]) < reading.time_us:
                     desk.values.append((values.popleft(), origin))
                 self._before(reading, desk, now)
             block.append(reading)
             if desk and desk.due_after(reading) and self.storage.working:
-                block = self._take(block, now)
-                self._attend([reading.stream], self._arrival(reading, now))
+                self._take(block, now)
+                self._attend([reading.stream], self.monitor.arrival(reading, now))
         self._take([*block, *late], now)
         for reading in (one for one in late if one.stream in self.desks):
             self.desks[reading.stream].late_us.add(reading.time_us)
@@ -220,19 +214,18 @@ class Station:
             late.pop((reading.stream, reading.time_us), None)
         return in_order, [reading for reading in late.values() if not self.storage.has(reading, now)]
 
-    def _arrival(self, reading: Reading, now: Now) -> Now:
-        return Now.at(reading.time_us) if self.monitor.recorded else now
-
-    def _take(self, block: list[Reading], now: Now) -> list[Reading]:
-        """Score and store a block, and return the next one, empty."""
-        if block and not self.storage.keep(self.monitor.take(block, now), self._arrival(block[-1], now)):
+    def _take(self, block: list[Reading], now: Now) -> None:
+        """Score and store a block, and empty it."""
+        if block and not self.storage.keep(
+            self.monitor.take(block, now), self.monitor.arrival(block[-1], now)
+        ):
             for reading in block:
                 self.streams[reading.stream].state.lost += 1
-        return []
+        block.clear()
 
     def _before(self, reading: Reading, desk: Desk, now: Now) -> None:
         """Do the lab work that must come before a reading."""
-        stream, arrival = self.streams[reading.stream], self._arrival(reading, now)
+        stream, arrival = self.streams[reading.stream], self.monitor.arrival(reading, now)
         if desk.changes_batch(reading):
             desk.enter_batch(reading, stream.settings)
             self.apply(stream, desk.state, arrival)
@@ -252,7 +245,7 @@ class Station:
                 self.store.notes.put("batches", stream.name, desk.batch)
                 state, by = desk.state, self.lab_work.learning.author(now.wall_us, change.reset_for)
                 if change.reset_for:
-                    state = self.lab_work.reset(stream.name, state, None, change.time_us, by)
+                    state = self.lab_work.reset(stream, state, None, change.time_us, by)
             desk.new_batch = None
             self.apply(stream, state, now)
 

@@ -57,8 +57,9 @@ def exposition(station: Station, vitals: Vitals, now: Now) -> Iterator[bytes]:
                 found[name].append((float(value), labels))
 
     keep(_site(station, vitals))
-    for count, stream in enumerate(list(station.streams.values()), 1):
-        keep(_stream(station, stream, now))
+    for count, name in enumerate(list(station.streams), 1):
+        if stream := station.streams.get(name):  # a reload may come between two steps
+            keep(_stream(station, stream, now))
         if count % _STREAMS_A_STEP == 0:
             yield b""
     for name in METRICS:
@@ -71,7 +72,7 @@ def exposition(station: Station, vitals: Vitals, now: Now) -> Iterator[bytes]:
 
 
 def _text(name: str, points: list[tuple[float, tuple[str, ...]]], *, first: bool) -> bytes:
-    """prometheus-client checks each name on each line, which on a large site costs a tenth of all our CPU."""
+    """Format the lines by hand. prometheus-client checks each name on each, and takes four times as long."""
     keys, meaning = METRICS[name][0].split(), METRICS[name][1]
     family = Metric(name.removesuffix("_total"), meaning, "counter" if name.endswith("_total") else "gauge")
     slots = ",".join(f'{key}="{{{keys.index(key)}}}"' for key in sorted(keys))

@@ -16,10 +16,10 @@ from pat_monitor import InputError
 from pat_monitor.acquisition.events import EARLIEST_US
 from pat_monitor.config.streams import Lab, PropertySettings
 from pat_monitor.lab import change_control
-from pat_monitor.lab.alarms import SampleRecord, expectation, in_force, patience_us
 from pat_monitor.lab.change_control import Request
 from pat_monitor.lab.correction import Author, Subject, Track
 from pat_monitor.lab.holds import Reason
+from pat_monitor.lab.in_force import SampleRecord, expectation, in_force, patience_us
 from pat_monitor.lab.learning import Checkpoint, Comparisons, conclude, first_unlearned_us, learn
 from pat_monitor.lab.pairing import Pair
 from pat_monitor.lab.versions import Version
@@ -63,7 +63,7 @@ class Bench:
         self.lesson = learn(self.track, start, samples, self.site.monitor.scorers, most)
         valid = [one for one in self.lesson.outcomes if one.valid]
         own = Comparisons(*(np.array([getattr(one, name) for one in valid]) for name in Comparisons._fields))
-        self.track = conclude(self.track, self.lesson, own, None)
+        self.track = conclude(self.track, self.lesson, own)
 
     def act(self, action):
         self.track = replace(self.track, control=action.control)

@@ -7,7 +7,7 @@ import pytest
 
 from pat_monitor import InputError
 from pat_monitor.acquisition.events import LabValue
-from pat_monitor.lab.entry import Circumstances, by_person, state
+from pat_monitor.lab.entry import Circumstances, by_person, statement_of
 from pat_monitor.lab.holds import Reason, hold
 from pat_monitor.lab.versions import absurdity, objection, standing
 from tests.support.by_hand import at
@@ -25,7 +25,7 @@ class Sample:
 
     def hear(self, value, minute, origin="node", restored=None, **fields):
         circumstances = Circumstances(origin=origin, now_us=at(minute), restored=restored)
-        said = state(lab_value(value, **fields), self.said, len(self.versions) + 1, circumstances)
+        said = statement_of(lab_value(value, **fields), self.said, len(self.versions) + 1, circumstances)
         self.versions[said.version.serial] = said.version
         return said
 

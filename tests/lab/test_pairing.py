@@ -126,7 +126,7 @@ def test_a_long_export_is_paired_in_steps_from_its_oldest_sample():
 def test_a_new_batch_resets_if_asked_but_the_first_and_an_unknown_one_never_do(on_change):
     settings, desk = Stream.model_validate({"batch": {"node": "s=batch", "on_change": on_change}}), Desk()
     desk.enter_batch(reading(0, "A"), settings)
-    assert not desk.awaits_reset
+    assert not desk.new_batch.reset_for
     assert [desk.changes_batch(reading(1, batch)) for batch in ("A", None, "B")] == [False, False, True]
     desk.enter_batch(reading(1, "B"), settings)
-    assert desk.awaits_reset == (on_change == "reset")
+    assert bool(desk.new_batch.reset_for) == (on_change == "reset")

@@ -1,5 +1,7 @@
 """Times from two clocks are never compared as they stand, and an old reading is never the present."""
 
+import io
+
 import pandas as pd
 import pytest
 from pytest import approx
@@ -154,3 +156,18 @@ def test_a_sample_that_was_drawn_after_it_was_reported_is_held_back(tmp_path):
         assert site.trusted_value() == approx(10, abs=0.1)
         assert site.export("labs")["reason"].str.contains("drawn after it was reported").all()
         assert "lab_unused" in site.alarms()
+
+
+def test_a_lab_clock_that_steps_back_by_the_labs_period_does_not_correct_the_sample_before(tmp_path):
+    nodes = 'lab.opcua = { values = { assay = "s=assay" }, sampled_at = "s=drawn" }\n'
+    with Reactor(tmp_path, AUTOMATIC + nodes) as site:
+        site.write("time", None)
+        site.write("value:assay", None)
+        for assay, lead_s in ((10.0, 0), (10.0, 0), (11.0, -HOUR_S)):
+            drawn_s = site.measure(1, assay)
+            for minutes in (29, 10, 10, 10):  # the lab's system writes its last result again and again
+                site.measure(minutes, assay)
+                site.report(drawn_s, assay, lead_s=lead_s)
+        site.measure(2, 11.0)
+        labs = pd.read_csv(io.StringIO(site.command("export", "--stream", "reactor", "--what", "labs")))
+        assert labs["value"].tolist() == [10.0, 10.0]

@@ -154,3 +154,15 @@ def test_an_output_is_neither_a_lab_node_nor_another_output(tmp_path, settings, 
         Rig(tmp_path, AUTOMATIC + written + settings, on_disk=False)
     with Rig(tmp_path, AUTOMATIC + written + settings.replace("s=Out", "s=Other"), on_disk=False):
         pass
+
+
+@pytest.mark.parametrize(("first", "second"), ["AB", "BA"])
+def test_a_calibration_is_untested_alike_before_and_after_a_restart(tmp_path, first, second):
+    batches = 'batch = { node = "s=batch", calibrations = { B = ["other.patcal"] } }\n'
+    with Rig(tmp_path, AUTOMATIC + batches) as rig:
+        rig.read(12, batch=first)
+        rig.teach(2, 1.5, batch=first)
+        for _ in range(2):
+            rig.read(12, batch=second)
+            assert publish(rig.stream, *rig.stream.publishers()["assay"], rig.now).quality == "uncertain"
+            rig.restart()
