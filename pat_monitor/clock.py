@@ -1,4 +1,4 @@
-"""The two clocks, for adapters. The core is handed their readings."""
+"""The two clocks, for adapters. The deciding packages are told the time."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""What sources tell the core. Times ending in `_us` are microseconds since 1970 UTC."""
+"""What sources tell the station. Times ending in `_us` are microseconds since 1970 UTC."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple

@@ -56,7 +56,7 @@ class Draw:
         return value.source_us + (skew_us if differ else 0)
 
 
-class Pairing(NamedTuple):
+class Attribution(NamedTuple):
     """The draw that a lab value belongs to, and why that is uncertain, if it is."""
 
     draw: Draw | None  # with an uncertainty, only the likeliest
@@ -85,7 +85,7 @@ class Draws:
     def add(self, draw: Draw) -> None:
         self._coming.append(draw)
 
-    def pair(self, write: LabWrite, waited_s: float) -> Pairing:
+    def pair(self, write: LabWrite, waited_s: float) -> Attribution:
         """Take the property's next change. Raises `Undecided`, with nothing changed, to be asked again."""
         beside = self._beside(write) if result(write.value) else None
         if not (beside and _same_stamp(beside.write, write)) and waited_s < self._patience_s(write, beside):
@@ -93,9 +93,9 @@ class Draws:
         begun, self._begun = self._begun, True
         stamps_count = beside and Evidence.NONE not in (write.evidence, beside.write.evidence)
         if beside and stamps_count and self._claim(beside, write):
-            return Pairing(beside)
+            return Attribution(beside)
         if not begun and self._is_unused(write):
-            return Pairing(beside, Uncertainty.NOT_ENTERED)
+            return Attribution(beside, Uncertainty.NOT_ENTERED)
         if beside and not stamps_count:
             beside.near_value = True
             while self._newest is not beside:
@@ -104,9 +104,9 @@ class Draws:
         if write.after_gap:
             self._lose_count(write.at_us)
         if result(write.value) is None:
-            return Pairing(None)
+            return Attribution(None)
         if write.after_gap and write.evidence is not Evidence.WRITTEN:
-            return Pairing(beside if is_zero(write.value) else self._newest, Uncertainty.NOT_ENTERED)
+            return Attribution(beside if is_zero(write.value) else self._newest, Uncertainty.NOT_ENTERED)
         return self._count(write)
 
     def _beside(self, write: LabWrite) -> Draw | None:
@@ -217,7 +217,7 @@ class Draws:
         usual = shortest_us / _LEEWAY <= took_us <= longest_us * _LEEWAY
         return took_us - 1 if usual else None
 
-    def _count(self, write: LabWrite) -> Pairing:
+    def _count(self, write: LabWrite) -> Attribution:
         newest = self._newest
         if newest and newest.with_value:  # a correction, or another property of the same sample
             own = self._answered is not newest
@@ -227,13 +227,13 @@ class Draws:
         by_habit = self._unseen_us is not None and not self._turnaround_us
         self._expire(write.at_us, instant=instant)
         if self._unseen_us is not None:
-            return Pairing(newest, Uncertainty.UNSEEN_DRAWS)
+            return Attribution(newest, Uncertainty.UNSEEN_DRAWS)
         if instant and not self._open:
             self._admit_next()
         if not self._open:
             if self._answered is None:  # it is the result of a draw that was not counted, or corrects one
                 self._lose_count(write.at_us)
-                return Pairing(newest, Uncertainty.UNSEEN_DRAWS)
+                return Attribution(newest, Uncertainty.UNSEEN_DRAWS)
             self._corrected_us = write.at_us
             return _checked(self._answered, write, own=False)
 
@@ -246,18 +246,18 @@ class Draws:
         if not certain:
             self._answered = None
             self._usual_us.clear()
-            return Pairing(draw, Uncertainty.SEVERAL_DRAWS)
+            return Attribution(draw, Uncertainty.SEVERAL_DRAWS)
         self._answered = None if by_habit else draw  # a second value may be an unseen draw's, overtaken
         self._usual_us.append(write.at_us - draw.write.at_us)
         if not (write.placed and draw.write.placed):
-            return Pairing(draw, Uncertainty.TWO_CLOCKS)
+            return Attribution(draw, Uncertainty.TWO_CLOCKS)
         return _checked(draw, write, own=True)
 
 
-def _checked(draw: Draw, write: LabWrite, *, own: bool) -> Pairing:
+def _checked(draw: Draw, write: LabWrite, *, own: bool) -> Attribution:
     """A zero with no draw of its own is likelier a node that was reset than a correction."""
     entered = write.evidence is Evidence.WRITTEN and (own or not is_zero(write.value))
-    return Pairing(draw, None if entered else Uncertainty.NOT_ENTERED)
+    return Attribution(draw, None if entered else Uncertainty.NOT_ENTERED)
 
 
 def _same_stamp(one: LabWrite, other: LabWrite) -> bool:

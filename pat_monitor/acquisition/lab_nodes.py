@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from pat_monitor.acquisition.events import Delivery, LabValue
-from pat_monitor.acquisition.lab_draws import TOGETHER_S, Draw, Draws, Pairing, Uncertainty, Undecided
+from pat_monitor.acquisition.lab_draws import TOGETHER_S, Attribution, Draw, Draws, Uncertainty, Undecided
 from pat_monitor.acquisition.lab_writes import (
     MOST,
     RESTAMP_S,
@@ -182,21 +182,23 @@ class LabEntries:
             raise Undecided  # one more new timestamp would show that the server is only restamping it
         if self.settings.timestamp_is_sampling_time:
             draw = Draw(write=write, sampled_us=write.source_us or None, has_time=False)
-            pairing = Pairing(draw, None if write.evidence is Evidence.WRITTEN else Uncertainty.NOT_ENTERED)
+            attribution = Attribution(
+                draw, None if write.evidence is Evidence.WRITTEN else Uncertainty.NOT_ENTERED
+            )
         else:
-            pairing = self._draws[name].pair(write, waited_s)
+            attribution = self._draws[name].pair(write, waited_s)
         reported = result(write.value)
         if reported is None:
             return
-        own_time = pairing.draw and not self.settings.timestamp_is_sampling_time and not write.restamped
+        own_time = attribution.draw and not self.settings.timestamp_is_sampling_time and not write.restamped
         if is_zero(write.value) and write.evidence is Evidence.NONE and not own_time:
             return  # a node that nobody has written
-        if not write.changed and pairing.uncertainty is Uncertainty.NOT_ENTERED and write.live:
+        if not write.changed and attribution.uncertainty is Uncertainty.NOT_ENTERED and write.live:
             return  # the old value, back after a Bad status
-        if write.uncertain or (pairing.draw and pairing.draw.write.uncertain):
-            pairing = Pairing(pairing.draw, pairing.uncertainty or Uncertainty.STATUS)
-        self._note(name, write, pairing)
-        if (owner := pairing.draw) is None or owner.sampled_us is None:
+        if write.uncertain or (attribution.draw and attribution.draw.write.uncertain):
+            attribution = Attribution(attribution.draw, attribution.uncertainty or Uncertainty.STATUS)
+        self._note(name, write, attribution)
+        if (owner := attribution.draw) is None or owner.sampled_us is None:
             return
         reported_us = None if self.settings.timestamp_is_sampling_time else owner.entered_us(write)
         out.lab_values.append(
@@ -207,9 +209,9 @@ class LabEntries:
                 value=reported[0],
                 text=reported[1],
                 # The value reported last stands, and one in doubt must not replace one that is known.
-                reported_us=owner.sampled_us if pairing.uncertainty else reported_us,
+                reported_us=owner.sampled_us if attribution.uncertainty else reported_us,
                 source=self.settings.values[name],
-                doubt=pairing.uncertainty.value if pairing.uncertainty else "",
+                doubt=attribution.uncertainty.value if attribution.uncertainty else "",
                 lab_clock_us=self._lab_clock_us(owner, now_s),
             )
         )
@@ -221,17 +223,17 @@ class LabEntries:
         lead_us = 0 if self.settings.timestamp_is_sampling_time else max(leads_us, key=abs)
         return self._moment.server_us_at(now_s) + lead_us
 
-    def _note(self, name: str, write: LabWrite, pairing: Pairing) -> None:
+    def _note(self, name: str, write: LabWrite, attribution: Attribution) -> None:
         """Keep `problem` up to date. An old value that is only found again is no cause for an alarm."""
-        dated = pairing.draw is not None and pairing.draw.sampled_us is not None
-        if dated and not pairing.uncertainty:
+        dated = attribution.draw is not None and attribution.draw.sampled_us is not None
+        if dated and not attribution.uncertainty:
             self._problems.pop(name, None)
             if write.live and not write.after_gap:
                 self._losses.pop(name, None)
         elif write.live or (not write.after_gap and write.at_us > (self.watched_until_us or 0)):
-            if dated and pairing.uncertainty:
-                problem = f"a value of {name} is held back: {pairing.uncertainty.value}. {_BY_HAND}"
+            if dated and attribution.uncertainty:
+                problem = f"a value of {name} is held back: {attribution.uncertainty.value}. {_BY_HAND}"
             else:
                 problem = f"a value of {name} was left out, since it has no sampling time. {_BY_HAND}"
-            counted = pairing.uncertainty in (Uncertainty.SEVERAL_DRAWS, Uncertainty.UNSEEN_DRAWS)
+            counted = attribution.uncertainty in (Uncertainty.SEVERAL_DRAWS, Uncertainty.UNSEEN_DRAWS)
             self._problems[name] = f"{problem}. {_TURNAROUND}" if counted and dated else problem

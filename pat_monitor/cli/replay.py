@@ -1,4 +1,4 @@
-"""`replay`: recorded readings and lab values through the monitor's own core."""
+"""`replay`: recorded readings and lab values through the same station as `run`."""
 
 import logging
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ from pat_monitor.station.station import Station
 from pat_monitor.web.vitals import now
 
 if TYPE_CHECKING:
-    from pat_monitor.files.folders import LabExports, SpectraFolder
+    from pat_monitor.files.folders import WatchedFolder
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +39,10 @@ def folders_of(station: Station) -> dict[str, Watched]:
     return found
 
 
-def open_folder(
-    watched: Watched, seen: Mapping[str, Any], *, patient: bool = False
-) -> "LabExports | SpectraFolder":
+def open_folder(watched: Watched, seen: Mapping[str, Any], *, patient: bool = False) -> "WatchedFolder":
     """Only a `patient` reader waits for a faulty file, in case its writer has merely paused."""
-    from pat_monitor.files.folders import (
-        LabExports,
-        SpectraFolder,
-    )  # a site without folders saves their memory
+    from pat_monitor.files.folders import SpectraFolder  # a site without folders saves their memory
+    from pat_monitor.files.lab_folder import LabExports
 
     stream, settings, names = watched
     if isinstance(settings, LabFolder):

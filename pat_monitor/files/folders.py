@@ -1,10 +1,9 @@
-"""Watched folders of spectra and of lab exports. Their files are only ever read."""
+"""Watching a folder, and reading the spectra that appear in it. Its files are only ever read."""
 
 import logging
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -12,14 +11,13 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from pat_monitor import clock
-from pat_monitor.acquisition.events import Delivery, Gap, LabValue, Reading, Trouble, storable
+from pat_monitor.acquisition.events import Delivery, Gap, Reading, Trouble, storable
 from pat_monitor.chemometrics.arrays import Floats
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.folders import Folder, LabFolder
 from pat_monitor.errors import InputError
 from pat_monitor.files.arrivals import Arrivals, Stamp
-from pat_monitor.files.export_marks import ExportMark, digest, news_in, taken_back
-from pat_monitor.files.lab_tables import read_export
+from pat_monitor.files.export_marks import digest
 from pat_monitor.files.read_options import ReadOptions
 from pat_monitor.files.spectrum_times import options_at, own_times
 from pat_monitor.files.tables import opened, read_table
@@ -37,8 +35,7 @@ _PRESENT_US = _MINUTE_US  # a file that is older at the start is history
 _CLOCK_SLACK_US = 3 * _MINUTE_US  # how far a file's time may be from when it appears; shares list slowly
 _LONGEST_MEASUREMENT_US = 15 * _MINUTE_US  # a spectrum's own time may be that of the measurement's start
 _REMEMBERED_READINGS = 20_000
-_REMEMBERED_EXPORTS = 1000  # of those that are no longer in the folder
-_AGAIN = -1  # in place of a mark's size: the file is to be read again
+AGAIN = -1  # in place of a mark's size: the file is to be read again
 
 
 class FolderNews(NamedTuple):
@@ -49,7 +46,7 @@ class FolderNews(NamedTuple):
     gone: list[str]  # names whose marks can be dropped
 
 
-class _Found(NamedTuple):
+class FileNews(NamedTuple):
     """What is new in a file."""
 
     delivery: Delivery
@@ -58,7 +55,7 @@ class _Found(NamedTuple):
     own_times: bool = False  # False where the file's time of change stands in
 
 
-class _Watched(ABC):
+class WatchedFolder(ABC):
     """A watched folder. Unless `patient`, it doesn't wait for a file that looks unfinished."""
 
     _KIND: ClassVar[Literal["node", "lab_source"]]
@@ -79,11 +76,11 @@ class _Watched(ABC):
         self._told: str | None = None  # the problem that was last reported
 
     @abstractmethod
-    def _read(self, path: Path, stamp: Stamp) -> _Found:
+    def _read(self, path: Path, stamp: Stamp) -> FileNews:
         """Return what is new in a file. This must change no state, as the file may be unfinished."""
 
     @abstractmethod
-    def _accept(self, name: str, found: _Found, stamp: Stamp, news: FolderNews) -> None:
+    def _accept(self, name: str, found: FileNews, stamp: Stamp, news: FolderNews) -> None:
         """Add what was found in a file to the news."""
 
     @abstractmethod
@@ -162,96 +159,7 @@ def _ends_in_a_number(path: Path) -> bool:
     return len(end) > 1 and end.isascii() and end.decode().isprintable()
 
 
-class LabExports(_Watched):
-    """A watched folder of lab exports. A file's mark ends with an `ExportMark`, except from release 0.1.0."""
-
-    _KIND = "lab_source"
-
-    def __init__(
-        self, stream: str, settings: LabFolder, properties: Sequence[str], seen: Mapping[str, Any],
-        *, patient: bool = True,
-    ) -> None:  # fmt: skip
-        self._properties, self._sample_point = properties, settings.sample_point
-        self._settings = digest(repr((sorted(properties), settings.sample_point, settings.read_options)))
-        outdated = {n: m for n, m in seen.items() if m[2:] and m[2]["settings"] != self._settings}
-        again = {name: [_AGAIN, *mark[1:]] for name, mark in outdated.items()}
-        super().__init__(stream, settings, {**seen, **again}, patient)
-        self._old_contents: dict[str, str | None] = {}  # digests of files whose marks, from 0.1.0, have none
-
-    def _read(self, path: Path, stamp: Stamp) -> _Found:
-        values, listed = read_export(
-            path,
-            self._options,
-            stream=self._stream,
-            properties=self._properties,
-            sample_point=self._sample_point,
-            need_time_of_day=True,
-        )
-        content, mark = _content(path), self._marks.get(path.name)
-        before = _export_mark(mark) if mark else None
-        saved_us = min(stamp.mtime_ns // 1000, clock.wall_us())  # the share's clock may be ahead
-        news, after = news_in(values, before, content=content, settings=self._settings, saved_us=saved_us)
-        after = replace(after, rows={key: said for key, said in listed.items() if said})
-        if before and before.settings == after.settings:
-            for name, sampled_us, reported_us in taken_back(before.rows, listed):
-                # Just after the value's own reported time, whichever clock gave that.
-                at_us = after.said_us if reported_us is None else reported_us + 1
-                news.append(
-                    LabValue(
-                        stream=self._stream, property=name, sampled_us=sampled_us, value=None,
-                        reported_us=at_us, withdrawn=True, source=path.name,
-                    )
-                )  # fmt: skip
-        if not mark and (original := self._original(content, stamp)):
-            log.info("%s is a copy of %s, and corrects nothing.", path, original)
-            news = [one for one in values if one.reported_us is not None]
-            after = replace(after, said_us=min(saved_us, _export_mark(self._marks[original]).said_us))
-        return _Found(Delivery(lab_values=news), [asdict(after)])
-
-    def _original(self, content: str, stamp: Stamp) -> str | None:
-        """Return the name of an export that was read with this very content."""
-        for name, mark in self._marks.items():
-            if mark[2:]:
-                if content in mark[2]["contents"] and mark[2]["settings"] == self._settings:
-                    return name
-            elif mark[0] == stamp.size:
-                if name not in self._old_contents:
-                    self._old_contents[name] = _unchanged_content(self._path / name, Stamp(*mark))
-                if self._old_contents[name] == content:
-                    return name
-        return None
-
-    def _accept(self, name: str, found: _Found, stamp: Stamp, news: FolderNews) -> None:
-        news.delivery.lab_values += found.delivery.lab_values
-
-    def _note_removals(self, gone: list[str], unread: list[str], news: FolderNews) -> None:
-        """A removed export may come back, under any name, so the latest of them are remembered."""
-        for name in unread:
-            log.warning("%s was removed before its lab values could be read.", self._path / name)
-        if gone:
-            absent = [name for name in self._marks if not self._arrivals.is_listed(name)]
-            for name in sorted(absent, key=lambda name: self._marks[name][1])[:-_REMEMBERED_EXPORTS]:
-                del self._marks[name]
-                news.gone.append(name)
-
-
-def _export_mark(mark: Mark) -> ExportMark:
-    return ExportMark(**mark[2]) if mark[2:] else ExportMark(said_us=mark[1] // 1000)
-
-
-def _content(path: Path) -> str:
-    with opened(path) as file:
-        return digest(file.read())
-
-
-def _unchanged_content(path: Path, stamp: Stamp) -> str | None:
-    try:
-        return _content(path) if path.stat().st_mtime_ns == stamp.mtime_ns else None
-    except (OSError, InputError):
-        return None
-
-
-class SpectraFolder(_Watched):
+class SpectraFolder(WatchedFolder):
     """A watched folder of spectra. A file is one spectrum, or a table with times that may grow.
 
     A file's mark ends with its last time, a CRC of its numbers, and a sum of its last row (not from 0.1.0).
@@ -273,7 +181,7 @@ class SpectraFolder(_Watched):
         self._max_delay_us = settings.max_delay_s and round(settings.max_delay_s * 1e6)
         self._lost: dict[str, str] = {}  # why each file was lost; the next reading reports the gap
 
-    def _read(self, path: Path, stamp: Stamp) -> _Found:
+    def _read(self, path: Path, stamp: Stamp) -> FileNews:
         saved_us = stamp.mtime_ns // 1000
         options = options_at(self._options, saved_us)
         table = read_table(path, options, widen=False)
@@ -282,7 +190,7 @@ class SpectraFolder(_Watched):
         mark = self._marks.get(path.name, [0, 0, 0, 0])[2:]
         last_us, last_checksum = mark[:2]
         if not len(table):
-            return _Found(Delivery(), mark)
+            return FileNews(Delivery(), mark)
         columns = [table.column(name, words_too=True) for name in self._tags]
         tags = np.array(columns).reshape(len(columns), len(table)).T
 
@@ -292,22 +200,22 @@ class SpectraFolder(_Watched):
 
         whole = checksum(slice(None))
         if whole == last_checksum and not table.read_times and not table.time_of_day:
-            return _Found(Delivery(), mark)  # it was only touched, or copied over itself
+            return FileNews(Delivery(), mark)  # it was only touched, or copied over itself
         own = own_times(table, options, saved_us)
         times_us = own or [saved_us]
         if own and table.whole_minutes:  # several spectra may share such a time
             if whole == last_checksum and own[0] <= last_us < own[0] + 2 * _MINUTE_US:
-                return _Found(Delivery(), mark)
+                return FileNews(Delivery(), mark)
             times_us = [saved_us] if own[0] <= saved_us < own[0] + 2 * _MINUTE_US else own
         if not own and whole == last_checksum:
-            return _Found(Delivery(), mark)
+            return FileNews(Delivery(), mark)
         long_sum = 0  # among thousands of spectra, two may share a CRC
         if times_us is not own and table.spectra is not None:
             long_sum = int(digest(table.spectra.tobytes()), 16)
             # Real spectra carry noise. A repeat of the newest goes on, to show that the analyzer is frozen.
             if {whole, long_sum} & self._checksums - {self._taken.get(self._newest_us)}:
                 log.info("%s is a copy of an earlier spectrum, and is skipped.", path)
-                return _Found(Delivery(), [last_us, whole, long_sum])
+                return FileNews(Delivery(), [last_us, whole, long_sum])
         present_us = clock.wall_us() + _CLOCK_SLACK_US
         if min(times_us[-2:]) > present_us:
             clocks = "the folder's time_zone, and the analyzer's clock" if own else "the clock of its share"
@@ -340,7 +248,7 @@ class SpectraFolder(_Watched):
                 delivery.gaps.append(self._gap(times_us[row], f"a row of {path.name} is dated in the future"))
         if readings and len(table) == 1 and self._arrivals.was_rewritten(path.name):
             delivery.gaps.append(self._gap(readings[0].time_us, f"{path.name} was overwritten unread"))
-        return _Found(delivery, end, list(checksums.values()), bool(own))
+        return FileNews(delivery, end, list(checksums.values()), bool(own))
 
     def _looks_unfinished(self, found: Delivery) -> bool:
         """Whether the last spectrum is short or ends in zeros, as when its writer has paused."""
@@ -348,7 +256,7 @@ class SpectraFolder(_Watched):
             return False
         return (self._axis is not None and len(spectrum) < len(self._axis)) or not spectrum[-4:].any()
 
-    def _accept(self, name: str, found: _Found, stamp: Stamp, news: FolderNews) -> None:
+    def _accept(self, name: str, found: FileNews, stamp: Stamp, news: FolderNews) -> None:
         self._lost.pop(name, None)
         if not (readings := found.delivery.readings):
             return
@@ -394,9 +302,9 @@ class SpectraFolder(_Watched):
             if not stamp.mtime_ns <= failed.mtime_ns <= future_ns:
                 del self._faults[name]
                 mark = self._marks.get(name, [0, 0, 0, 0])
-                if mark[:2] != [_AGAIN, failed.mtime_ns]:  # otherwise it was reported already
+                if mark[:2] != [AGAIN, failed.mtime_ns]:  # otherwise it was reported already
                     self._lost[name] = "could not be read"
-                    self._marks[name] = news.marks[name] = [_AGAIN, failed.mtime_ns, *mark[2:]]
+                    self._marks[name] = news.marks[name] = [AGAIN, failed.mtime_ns, *mark[2:]]
 
     def _gap(self, before_us: int, reason: str) -> Gap:
         after_us = min(self._newest_us or self._started_us, before_us - 1)

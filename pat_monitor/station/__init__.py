@@ -1,1 +1,1 @@
-"""The core joined to its store. `run` and `replay` both feed a `Station`, so they give the same numbers."""
+"""Decisions joined to the store. `run` and `replay` both feed a `Station`, so they give the same numbers."""

@@ -9,7 +9,8 @@ import pytest
 from pat_monitor import clock
 from pat_monitor.chemometrics.status import Status
 from pat_monitor.config.folders import Folder, LabFolder
-from pat_monitor.files.folders import LabExports, SpectraFolder
+from pat_monitor.files.folders import SpectraFolder
+from pat_monitor.files.lab_folder import LabExports
 
 START_S = 1_773_482_400  # 2026-03-14 10:00 UTC
 
