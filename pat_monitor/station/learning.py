@@ -16,7 +16,8 @@ from pat_monitor.monitoring.monitor import Monitor
 from pat_monitor.store.store import Store
 
 MOST_LEARNED = 4 * CHECKPOINT_EVERY  # pairs in one step, so that learning holds up no live reading
-_KEPT_LEARNERS = 4  # each takes half a megabyte. The others go on from their last stored checkpoint
+# Each learner takes half a megabyte. Those that are not kept go on from their last stored checkpoint.
+_KEPT_LIVE, _KEPT_IN_REPLAY = 1, 64
 
 
 class Learning:
@@ -69,7 +70,8 @@ class Learning:
         labs.set_outcomes(key, lesson.span, lesson.outcomes)
         for checkpoint in lesson.checkpoints:
             corrections.add_checkpoint(track.subject, checkpoint)
-        self._recent = dict([*self._recent.items(), (key, lesson.end)][-_KEPT_LEARNERS:])
+        kept = _KEPT_IN_REPLAY if self._monitor.recorded else _KEPT_LIVE
+        self._recent = dict([*self._recent.items(), (key, lesson.end)][-kept:])
         return learning.conclude(track, lesson, labs.comparisons({key: track.control.reset_us}, WINDOW))
 
     def compare_with_others(self, track: Track) -> Track:

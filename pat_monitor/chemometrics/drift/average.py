@@ -15,7 +15,7 @@ from pat_monitor.chemometrics.drift.features import Features
 from pat_monitor.chemometrics.drift.packing import pack, triangle
 from pat_monitor.chemometrics.drift.regressors import Regressors, regressor_table
 
-_ROWS_AT_ONCE = 128  # a reading that has its own correction needs 22 kB of working memory
+_ROWS_AT_ONCE = 64  # a reading that has its own correction needs 22 kB of working memory
 
 
 @dataclass(frozen=True, kw_only=True)
