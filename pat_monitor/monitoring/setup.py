@@ -121,19 +121,26 @@ def shared_outputs(streams: Mapping[str, Stream]) -> Iterator[str]:
     for (_, node), count in Counter(written).items():
         if count > 1:
             yield f"streams: {count} values are written to {node}; give each its own node"
-    by_index = {(server, node.partition(";")[2]): node for server, node in written if node.startswith("ns=")}
+    by_spelling = {_spelling(server, node): node for server, node in written}
     for server, node in written:
-        if node.startswith("nsu=") and (other := by_index.get((server, node.partition(";")[2]))):
+        if node.startswith("nsu=") and (other := by_spelling.get(_other_spelling(server, node))):
             yield f"streams: {other} may be {node}, and both are written; name each by its namespace's URI"
+    outputs = set(written)
     for name, stream in streams.items():
-        nodes = stream.lab and stream.lab.opcua
-        for node in nodes.values.values() if nodes else ():
-            server = (nodes and nodes.server) or stream.server
-            if any(at == server and _may_be(node, output) for at, output in written):
-                yield f"streams.{name}.lab.opcua.values: the monitor itself writes {node}; name the lab's"
+        if nodes := stream.lab and stream.lab.opcua:
+            server = nodes.server or stream.server
+            for node in nodes.values.values():
+                if (server, node) in outputs or _other_spelling(server, node) in by_spelling:
+                    yield f"streams.{name}.lab.opcua.values: the monitor itself writes {node}; name the lab's"
 
 
-def _may_be(node: str, other: str) -> bool:
-    """Only the server knows which index a namespace's URI has."""
-    (space, _, id), (other_space, _, other_id) = node.partition(";"), other.partition(";")
-    return node == other or (id == other_id and {space[:3], other_space[:3]} == {"ns=", "nsu"})
+def _spelling(server: str | None, node: str) -> tuple[str | None, str, str]:
+    """A node's server, the way that it names its namespace, and its identifier there."""
+    namespace, _, identifier = node.partition(";")
+    return server, namespace.partition("=")[0], identifier
+
+
+def _other_spelling(server: str | None, node: str) -> tuple[str | None, str, str]:
+    """That of a node which may be the same one. Only the server knows which index a namespace's URI has."""
+    _, way, identifier = _spelling(server, node)
+    return server, {"ns": "nsu", "nsu": "ns"}.get(way, ""), identifier

@@ -110,9 +110,12 @@ class LabWork:
         self._store.journal.write(
             by.time_us, by.who, JournalAction.RESET, stream.name, name or "", by.why, from_us=reset_us
         )
-        for track in [one for one in state.tracks.values() if name in (None, one.key.property)]:
-            state = self.intervene(stream, state, track, change_control.reset(track, reset_us), by)
-        return state
+        names = stream.properties if name is None else [name]
+        for track in [one for one in state.tracks.values() if one.key.property in names]:
+            state = state.with_track(
+                self.learning.intervene(track, change_control.reset(track, reset_us), by)
+            )
+        return self._review(stream, state, names, by.time_us)
 
     def intervene(
         self, stream: RunningStream, state: LabState, track: Track, action: Intervention, by: Author

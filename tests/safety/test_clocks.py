@@ -1,7 +1,5 @@
 """Times from two clocks are never compared as they stand, and an old reading is never the present."""
 
-import io
-
 import pandas as pd
 import pytest
 from pytest import approx
@@ -169,5 +167,4 @@ def test_a_lab_clock_that_steps_back_by_the_labs_period_does_not_correct_the_sam
                 site.measure(minutes, assay)
                 site.report(drawn_s, assay, lead_s=lead_s)
         site.measure(2, 11.0)
-        labs = pd.read_csv(io.StringIO(site.command("export", "--stream", "reactor", "--what", "labs")))
-        assert labs["value"].tolist() == [10.0, 10.0]
+        assert site.export("labs")["value"].tolist() == [10.0, 10.0]
